@@ -1,0 +1,1 @@
+"""What each node was built from; run history; locks."""

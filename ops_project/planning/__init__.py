@@ -1,0 +1,1 @@
+"""Graph types and pure rules: no I/O, clock, dbt or Dagster."""

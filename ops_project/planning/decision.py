@@ -1,0 +1,52 @@
+"""The planner's answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    BUILD = "build"
+    REUSE = "reuse"
+    WAIT = "wait"
+    BLOCKED = "blocked"
+    MAYBE = "maybe"
+
+
+class Reason(StrEnum):
+    """The fixed list that `--json` reports and the manual explains."""
+
+    # build
+    FORCED = "forced"
+    FULL_REFRESH = "full_refresh"
+    PARTIAL_RUN = "partial_run"
+    NEVER_BUILT = "never_built"
+    FAILED_BEFORE = "failed_before"
+    INTERRUPTED = "interrupted"
+    RELATION_MISSING = "relation_missing"
+    RELATION_CHANGED = "relation_changed"
+    CODE_CHANGED = "code_changed"
+    INPUT_CHANGED = "input_changed"
+    COLUMNS_CHANGED = "columns_changed"
+    DATE_CHANGED = "date_changed"
+    BATCH_DUE = "batch_due"
+    VOLATILE = "volatile"
+    UNKNOWN_SIGNAL = "unknown_signal"
+    # reuse
+    UNCHANGED = "unchanged"
+    VIEW_UNCHANGED = "view_unchanged"
+    # wait
+    BUILD_AFTER = "build_after"
+    UNDEPLOYED = "undeployed"
+    # blocked
+    TEST_FAILED = "test_failed"
+    UPSTREAM_FAILED = "upstream_failed"
+    STOPPED = "stopped"
+    # maybe
+    UPSTREAM_PENDING = "upstream_pending"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    action: Action
+    reason: Reason
+    detail: str

@@ -1,0 +1,93 @@
+"""What the planner is told about code and about the warehouse."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+
+class Subject(NamedTuple):
+    """Something that SQL can read and that can change.
+
+    Names are spelled as the warehouse resolves them: unquoted, and folded to lower case on
+    DuckDB. An empty `schema` means "wherever the search path finds it". A file's `name` is its
+    path or glob as the SQL gives it; a relative one starts at the project's folder.
+    """
+
+    kind: Literal["relation", "function", "file", "date"]
+    database: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(part for part in (self.schema, self.name) if part)
+
+
+TODAY = Subject("date", "", "", "the date")
+
+
+@dataclass(frozen=True, slots=True)
+class Reads:
+    """Everything that the result of some SQL depends on."""
+
+    subjects: frozenset[Subject] = frozenset()
+    volatile: str | None = None
+    """Why the result can change while every subject stands, such as "calls now()"."""
+
+    @staticmethod
+    def union(parts: Iterable["Reads"]) -> "Reads":
+        parts = list(parts)
+        return Reads(
+            frozenset().union(*(part.subjects for part in parts)),
+            next((part.volatile for part in parts if part.volatile), None),
+        )
+
+
+class Form(StrEnum):
+    MISSING = "missing"
+    STORED = "stored"
+    """Holds its own content: a table, a materialized view, a file, the date."""
+    DERIVED = "derived"
+    """Computed when read: a view, a user-defined function, a name found on the search path."""
+    BUILTIN = "builtin"
+    """A function that ships with the warehouse. It is not an input."""
+    UNKNOWN = "unknown"
+    """Could not be looked at. It may or may not exist."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """One look at a subject. Tokens are opaque and only compared for equality."""
+
+    form: Form
+    token: str | None = None
+    """Equal only if the content (stored) or the definition (derived) is. None when unknown."""
+    hint: str | None = None
+    """Without a token: a value whose movement proves change, though not its absence."""
+    columns: tuple[tuple[str, str], ...] | None = None
+    """A relation's column names and types, in order."""
+    rows: int | None = None
+    reads: Reads | None = None
+    """What a derived subject's definition reads. None when that is unknown."""
+    problem: str | None = None
+    """Why there is no token, or no `reads`, in words for the user."""
+    approximate: bool = False
+    """Has floating-point columns, so two honest builds may give different tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    """A node's compiled code, reduced to what decides reuse."""
+
+    fingerprint: str
+    reads: Reads = Reads()
+    shapes: frozenset[Subject] = frozenset()
+    """Subjects whose columns matter, whatever their rows: a view's or unit test's parents."""
+    writes: frozenset[Subject] = frozenset()
+    """Relations other than its own that its hooks or Jinja write to."""
+    appends: bool = False
+    """An incremental that adds rows on every run."""
+    key: str | None = None
+    """What it was compiled from. None when its Jinja looks outside and must be compiled again."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """A digest of each environment variable that compiling it read."""

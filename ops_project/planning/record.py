@@ -1,0 +1,46 @@
+"""What the ledger remembers about one node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ops_project.planning.facts import Code, Subject
+
+RUNNING = "running"
+"""Written just before a node executes. Found later, it means that the run died."""
+PARTIAL = "partial"
+"""Left by a run that built it from only part of its inputs, such as `--empty`."""
+COMPLETE = frozenset({"success", "pass", "warn", "fail"})
+"""dbt's statuses for a node that ran to its end, so that its result can be reused."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The last attempt at a node. Times are seconds since the epoch."""
+
+    key: str
+    node_id: str
+    status: str
+    """dbt's status, `RUNNING` or `PARTIAL`."""
+    run_id: str = ""
+    code: Code | None = None
+    authored: str = ""
+    inputs: Mapping[Subject, str] = field(default_factory=dict)
+    """The version of each input, read before the node ran."""
+    shapes: str | None = None
+    """A digest of the columns of `code.shapes`, read before the node ran."""
+    output: str | None = None
+    """Its own token, read after it ran."""
+    message: str | None = None
+    failures: int | None = None
+    """The rows that a test found."""
+    started_at: float = 0.0
+    """When the run that last completed it began. `build_after` counts from here."""
+    built_at: float | None = None
+    """When it last ran to its end."""
+    seconds: float | None = None
+    """How long that took."""
+    attempted_at: float = 0.0
+    errors: int = 0
+    """Attempts in a row that did not complete."""
+    resume_from: float | None = None
+    """The earliest event time that a microbatch model's next run must cover."""

@@ -1,0 +1,1 @@
+"""What a piece of SQL means for reuse, found with sqlglot."""

@@ -1,0 +1,66 @@
+"""Where a dbt project is, and which of its targets and vars are meant."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ops_project.errors import OpsError
+
+
+@dataclass(frozen=True)
+class Location:
+    """Paths are absolute. What is None is left to dbt and its `DBT_*` variables."""
+
+    project_dir: Path
+    profiles_dir: Path | None = None
+    target: str | None = None
+    profile: str | None = None
+    vars: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def home(self) -> Path:
+        """Where state lives. Made on first use, and ignored by git."""
+        moved = os.environ.get("DBT_OPS_HOME")
+        home = Path(moved).expanduser().absolute() if moved else self.project_dir / ".dbt-ops"
+        try:
+            if not (home / ".gitignore").exists():
+                home.mkdir(parents=True, exist_ok=True)
+                (home / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise OpsError(
+                f"cannot keep state in {home}: {error.strerror}",
+                "set DBT_OPS_HOME to a folder that can be written to",
+            ) from None
+        return home
+
+
+def locate(
+    project_dir: str | os.PathLike[str] | None = None,
+    *,
+    profiles_dir: str | os.PathLike[str] | None = None,
+    target: str | None = None,
+    profile: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+) -> Location:
+    """Find the project and its profiles as dbt does, then in the project's own folder."""
+    given = project_dir or os.environ.get("DBT_PROJECT_DIR")
+    root = Path(given).expanduser().resolve() if given else nearest_project()
+    if root is None or not (root / "dbt_project.yml").is_file():
+        raise OpsError(
+            f"no dbt_project.yml in {root or f'{Path.cwd()} or above it'}",
+            "run inside a dbt project, or pass --project-dir",
+        )
+    profiles = profiles_dir or os.environ.get("DBT_PROFILES_DIR")
+    if not profiles:
+        folders = (Path.cwd(), root, Path.home() / ".dbt")
+        profiles = next((f for f in folders if (f / "profiles.yml").is_file()), folders[-1])
+    return Location(root, Path(profiles).expanduser().resolve(), target, profile, dict(vars or {}))
+
+
+def nearest_project() -> Path | None:
+    """This folder or one above it, as in dbt; failing that, `dbt_project/` in this folder."""
+    here = Path.cwd()
+    folders = (here, *here.parents, here / "dbt_project")
+    return next((f for f in folders if (f / "dbt_project.yml").is_file()), None)

@@ -1,0 +1,1 @@
+"""Change signals: DuckDB, PostgreSQL and any other adapter."""
