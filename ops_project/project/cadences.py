@@ -1,0 +1,28 @@
+"""Which schedule a node belongs to. A node with none follows its data."""
+
+from collections.abc import Mapping
+
+from ops_project.planning.graph import Kind, Node
+from ops_project.project.config import OpsConfig
+
+DEFAULT_CRONS = {
+    "hourly": "0 * * * *",
+    "daily": "0 5 * * *",
+    "weekly": "0 5 * * 1",
+    "monthly": "0 5 1 * *",
+}
+HISTORY_CADENCE = "daily"
+
+
+def cadence_crons(config: OpsConfig) -> dict[str, str]:
+    return DEFAULT_CRONS | config.cadences
+
+
+def cadences_of(node: Node, crons: Mapping[str, str], *, appends: bool = False) -> tuple[str, ...]:
+    """Its cadence tags. `appends` is from its compiled code, which the ledger keeps."""
+    tagged = tuple(name for name in crons if name in node.tags)
+    # Each build of these is history for good, so they do not follow every small load.
+    records_history = node.kind is Kind.SNAPSHOT or appends
+    if not tagged and records_history and node.lag is None:
+        return (HISTORY_CADENCE,)
+    return tagged
