@@ -1,0 +1,106 @@
+"""The `dbt-ops` command: finds the subcommand, and turns errors into messages."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from ops_project.cli.output import print_json, say
+from ops_project.errors import OpsError
+
+COULD_NOT_START = 2
+
+# Name: its module in this package, and its line in `--help`, which imports none of them.
+COMMANDS = {
+    "dev": ("dev", "Serve Dagster's UI, schedules and sensor."),
+    "build": ("build", "Build and test what has changed."),
+    "run": ("build", "Build the models that have changed."),
+    "test": ("build", "Run the tests whose inputs have changed."),
+    "plan": ("build", "Show what `build` would do, and why."),
+    "refresh": ("build", "Build what follows its data and is due, once."),
+    "retry": ("retry", "Resume the last run from its point of failure."),
+    "ci": ("ci", "Build what a change affects, deferring to the last deploy."),
+    "deploy": ("deploy", "Ship new code, and make it the baseline."),
+    "backfill": ("backfill", "Recompute a date window."),
+    "coverage": ("coverage", "Show the test matrix by layer."),
+    "report": ("report", "Show slow models, time saved and advice."),
+    "init": ("init", "Write ops.yml and workspace.yaml for a project."),
+    "ledger": ("ledger", "Look after the record of what was built."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise _unknown_command(cmd_name)
+        return getattr(import_module(f"{__package__}.{COMMANDS[cmd_name][0]}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # dbt takes flags before the command as well: `dbt --fail-fast build`.
+        if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            at = next((i for i, arg in enumerate(args) if arg in COMMANDS), 0)
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        return super().parse_args(ctx, args)
+
+    def main(self, args: Sequence[str] | None = None, *more: Any, **extra: Any) -> NoReturn:
+        args = list(sys.argv[1:] if args is None else args)
+        as_json = "--json" in args
+        try:
+            sys.exit(super().main(args, *more, **extra | {"standalone_mode": False}))
+        except OpsError as error:
+            _fail(error, as_json)
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(COULD_NOT_START)
+        except click.ClickException as error:
+            context = getattr(error, "ctx", None)
+            hint = f"see `{context.command_path} --help`" if context else None
+            _fail(OpsError(error.format_message(), hint), as_json)
+        except click.Abort:
+            _fail(OpsError("interrupted"), as_json)
+        except Exception as error:
+            import traceback
+
+            # Python's own traceback would not be redacted.
+            say(traceback.format_exc(), err=True)
+            _fail(OpsError(f"unexpected {error!r}", "please report this as a bug"), as_json)
+
+
+def _unknown_command(name: str) -> OpsError:
+    from difflib import get_close_matches
+
+    if name in ("seed", "snapshot"):
+        hint = f"use `dbt-ops build --resource-type {name}`"
+    elif close := get_close_matches(name, COMMANDS, n=1):
+        hint = f"did you mean {close[0]!r}?"
+    else:
+        hint = "see `dbt-ops --help`; plain `dbt` still works for everything else"
+    return OpsError(f"no such command: {name!r}", hint)
+
+
+def _fail(error: OpsError, as_json: bool) -> NoReturn:
+    say(f"error: {error.message}", err=True, color="red")
+    if error.hint:
+        say(f"hint: {error.hint}", err=True)
+    if as_json:
+        cause = {"message": error.message, "hint": error.hint}
+        print_json({"success": False, "nodes": [], "error": cause})
+    sys.exit(COULD_NOT_START)
+
+
+@click.group("dbt-ops", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dbt-ops")
+def main() -> None:
+    """Run any dbt project on Dagster, and build only what changed.
+
+    Exit codes are dbt's: 0 green, 1 a node failed or is blocked, 2 could not start.
+    """

@@ -1,0 +1,177 @@
+"""Decorators that turn dbt's flags and variables into a Location or a RunRequest."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ops_project.cli.output import say
+from ops_project.cli.params import DbtCommand, ManyValues, YamlMapping
+from ops_project.engine.request import Command, RunRequest
+from ops_project.errors import OpsError
+from ops_project.planning.selection import Selection
+from ops_project.project.location import locate
+
+Handler = Callable[..., Any]
+Decorator = Callable[[Handler], Handler]
+Flags = Mapping[str, Decorator]
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_RESOURCE_TYPE = click.Choice(
+    "model seed snapshot function test unit_test source exposure metric "  # noqa: SIM905
+    "semantic_model saved_query analysis default all".split(),
+    case_sensitive=False,
+)
+
+
+def _flag(
+    name: str, flags: str, help: str, *, env: bool = True, **attrs: Any
+) -> tuple[str, Decorator]:
+    """`env`: dbt reads it from DBT_ENGINE_NAME or DBT_NAME too."""
+    envvar = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"] if env else None
+    return name, click.option(name, *flags.split(), help=help, envvar=envvar, **attrs)
+
+
+# fmt: off
+LOCATION: Flags = dict([
+    _flag("project_dir", "--project-dir", "The folder that holds dbt_project.yml.", metavar="DIR"),
+    _flag("profiles_dir", "--profiles-dir", "The folder that holds profiles.yml.", metavar="DIR"),
+    _flag("profile", "--profile", "The profile to use instead of the project's."),
+    _flag("target", "-t --target", "The profile's target."),
+    _flag("vars", "--vars", "Project variables, as YAML.", env=False, type=YamlMapping()),
+])
+SELECTION: Flags = dict([
+    _flag("select", "-s --select -m --models", "Nodes to include, in dbt's syntax.",
+          env=False, cls=ManyValues, metavar="NODES..."),
+    _flag("exclude", "--exclude", "Nodes to leave out.",
+          env=False, cls=ManyValues, metavar="NODES..."),
+    _flag("selector", "--selector", "A name from selectors.yml.", env=False),
+    _flag("resource_types", "--resource-type --resource-types", "Only nodes of these types.",
+          cls=ManyValues, type=_RESOURCE_TYPE, metavar="TYPES..."),
+    _flag("exclude_resource_types", "--exclude-resource-type --exclude-resource-types",
+          "No nodes of these types.", cls=ManyValues, type=_RESOURCE_TYPE, metavar="TYPES..."),
+    _flag("indirect_selection", "--indirect-selection", "Which tests follow a selected node.",
+          type=click.Choice(["eager", "cautious", "buildable", "empty"], case_sensitive=False)),
+])
+EXECUTION: Flags = dict([
+    _flag("threads", "--threads", "How many nodes to run at once.",
+          env=False, type=click.IntRange(min=1), metavar="N"),
+    _flag("fail_fast", "-x --fail-fast/--no-fail-fast", "Stop at the first failure."),
+    _flag("store_failures", "--store-failures", "Keep failing rows in the warehouse.",
+          is_flag=True),
+    _flag("warn_error", "--warn-error", "Treat warnings as errors.", is_flag=True),
+    _flag("warn_error_options", "--warn-error-options", "Which warnings are errors.",
+          metavar="YAML"),
+    _flag("target_path", "--target-path", "Where dbt's artifacts go.", type=_FOLDER),
+])
+SCOPE: Flags = dict([
+    _flag("full_refresh", "-f --full-refresh", "Rebuild incrementals and seeds whole.",
+          is_flag=True),
+    _flag("empty", "--empty/--no-empty", "Build from no rows. This empties existing tables."),
+    _flag("sample", "--sample", "Build from a time sample, like '3 days'."),
+    _flag("event_time_start", "--event-time-start", "The first microbatch to build.",
+          type=click.DateTime(), metavar="TIME"),
+    _flag("event_time_end", "--event-time-end", "Where microbatches stop, exclusive.",
+          type=click.DateTime(), metavar="TIME"),
+])
+STATE: Flags = dict([
+    _flag("state", "--state", "Artifacts to compare with, instead of what dbt-ops has kept.",
+          type=_FOLDER),
+    _flag("defer", "--defer/--no-defer", "Read unselected, missing parents from that state."),
+    _flag("defer_state", "--defer-state", "Artifacts for deferral alone.", type=_FOLDER),
+    _flag("favor_state", "--favor-state/--no-favor-state", "Defer even where the parent exists."),
+])
+REUSE: Flags = dict([
+    _flag("force", "--force", "Skip nothing.", env=False, is_flag=True),
+    _flag("verify", "--verify", "Skip nothing, and report what reuse would have saved or got "
+          "wrong. Exits 1 on a wrong skip.", env=False, is_flag=True),
+])
+# fmt: on
+EVERY_GROUP = (SELECTION, EXECUTION, SCOPE, STATE, REUSE)
+
+json_option = click.option(
+    "as_json", "--json", is_flag=True, help="Print one JSON document, and nothing else, on stdout."
+)
+
+
+def command(name: str) -> Callable[[Handler], click.Command]:
+    """`click.command`, for one that takes several values after `-s`."""
+    return click.command(name, cls=DbtCommand)
+
+
+def location_options(handler: Handler) -> Handler:
+    """Adds the LOCATION flags, and passes `location`."""
+
+    @wraps(handler)
+    def with_location(**values: Any) -> Any:
+        location = locate(**_take(values, LOCATION))
+        return handler(location=location, **values)
+
+    return with_flags(LOCATION)(with_location)
+
+
+def request_options(
+    *groups: Flags, command: Command = "build", without: Collection[str] = ()
+) -> Decorator:
+    """Adds the LOCATION flags and these groups, by default all of them, and passes `request`."""
+    flags = {n: f for group in groups or EVERY_GROUP for n, f in group.items() if n not in without}
+
+    def decorate(handler: Handler) -> Handler:
+        @wraps(handler)
+        def with_request(**values: Any) -> Any:
+            request = _request(command, _take(values, [*LOCATION, *flags]))
+            return handler(request=request, **values)
+
+        return with_flags({**flags, **LOCATION})(with_request)
+
+    return decorate
+
+
+def with_flags(flags: Flags) -> Decorator:
+    def decorate(handler: Handler) -> Handler:
+        for flag in reversed(list(flags.values())):
+            handler = flag(handler)
+        return handler
+
+    return decorate
+
+
+def _take(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: values.pop(name) for name in names if name in values}
+
+
+def _request(command: Command, values: dict[str, Any]) -> RunRequest:
+    location = locate(**_take(values, LOCATION))
+    selection = _selection(_take(values, [field.name for field in fields(Selection)]))
+    _check_event_times(values.get("event_time_start"), values.get("event_time_end"))
+    for name in ("event_time_start", "event_time_end"):
+        if values.get(name):
+            values[name] = values[name].isoformat()
+    # As in dbt, these are relative to the project.
+    for name in ("state", "defer_state", "target_path"):
+        if values.get(name):
+            values[name] = location.project_dir / values[name].expanduser()
+    return RunRequest(location, command, selection, **values)
+
+
+def _selection(values: dict[str, Any]) -> Selection:
+    for name in ("select", "exclude"):
+        words = tuple(word for value in values.get(name, ()) for word in value.split())
+        if name == "select" and values.get(name) and not words:
+            # An unset shell variable must not come to mean the whole project.
+            raise OpsError("--select is empty", "name some nodes, or leave the flag out")
+        if words and values.get("selector"):
+            say(f"warning: as in dbt, --{name} is ignored beside --selector", err=True)
+            words = ()
+        values[name] = words
+    return Selection(**values)
+
+
+def _check_event_times(start: Any, end: Any) -> None:
+    if (start is None) != (end is None):
+        raise OpsError("--event-time-start and --event-time-end go together", "give both")
+    if start is not None and start >= end:
+        raise OpsError("--event-time-start must be before --event-time-end", "the end is exclusive")

@@ -1,0 +1,62 @@
+"""The only way out to the terminal, so that secrets are always masked."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import click
+
+from ops_project.redaction import redact
+
+FORMAT = 1
+# Colour codes and other control characters, which a warehouse's error can quote from the data.
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    return redact(_CONTROL.sub("", text))
+
+
+def say(text: str = "", *, err: bool = False, color: str | None = None) -> None:
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(click.style(text, fg=color) if color and _wants_color() else text, file=stream)
+
+
+def _wants_color() -> bool:
+    dbt_setting = os.environ.get("DBT_ENGINE_USE_COLORS") or os.environ.get("DBT_USE_COLORS", "")
+    return not os.environ.get("NO_COLOR") and dbt_setting.lower() not in ("0", "false", "no")
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    """The one document of a `--json` command. Adds `format`."""
+    click.echo(json.dumps(_masked({"format": FORMAT, **document})))
+
+
+def _masked(value: Any) -> Any:
+    """Value by value: JSON's escapes would hide a secret that holds a quote."""
+    if isinstance(value, Mapping):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(item) for item in value]
+    return value if isinstance(value, int | float | None) else redact(str(value))
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep what Python models, drivers and child processes print out of a JSON document."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)

@@ -1,0 +1,70 @@
+"""What every command that runs nodes does around the run."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, NoReturn
+
+from ops_project.cli.document import run_document, succeeded
+from ops_project.cli.output import print_json, stdout_to_stderr
+from ops_project.cli.progress import open_progress
+from ops_project.cli.summary import print_summary
+from ops_project.engine.request import Listener
+from ops_project.planning.outcome import RunReport
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def showing(as_json: bool, *, quiet: bool = False) -> Iterator[Listener]:
+    """A listener that shows progress. Under `--json`, nothing inside reaches stdout."""
+    with ExitStack() as stack:
+        if as_json:
+            stack.enter_context(stdout_to_stderr())
+        yield stack.enter_context(closing(open_progress(quiet=quiet)))
+
+
+@contextmanager
+def watching(as_json: bool, *, quiet: bool = False) -> Iterator[tuple[Listener, threading.Event]]:
+    """That listener, and an event that Ctrl-C or SIGTERM sets."""
+    with showing(as_json, quiet=quiet) as listener, _cancel_on_signal(listener) as cancel:
+        yield listener, cancel
+
+
+def finish(
+    report: RunReport,
+    as_json: bool,
+    extra: Mapping[str, Any] | None = None,
+    *,
+    verbose: bool = False,
+    quiet: bool = False,
+) -> NoReturn:
+    """Print the result and exit with dbt's code. `extra` is added to the JSON document."""
+    if as_json:
+        print_json({**run_document(report), **(extra or {})})
+    elif not (quiet and succeeded(report)):
+        print_summary(report, verbose=verbose)
+    sys.exit(0 if succeeded(report) else 1)
+
+
+@contextmanager
+def _cancel_on_signal(listener: Listener) -> Iterator[threading.Event]:
+    cancel = threading.Event()
+
+    def stop(*_: object) -> None:
+        cancel.set()
+        # The ledger survives a kill, so a second signal may simply end the process.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        # From a thread, because the signal may have interrupted a write to the same stream.
+        notice = ("warn", "Stopping. Press Ctrl-C again to quit at once.")
+        threading.Thread(target=listener.log, args=notice).start()
+
+    previous = {number: signal.signal(number, stop) for number in _STOP_SIGNALS}
+    try:
+        yield cancel
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
