@@ -1,0 +1,122 @@
+"""The functions that a statement calls, and what calling them means.
+
+sqlglot's tree renames and rewrites the functions it knows, so names come from the tokens. The
+tree only says which of them are something else, such as the alias in `t(a, b)`.
+"""
+
+from dataclasses import dataclass, field
+
+from sqlglot.tokens import Token, TokenType
+
+from ops_project.planning.sql.builtins import PURE_IN_A_STATE_FAMILY, SYNTAX
+from ops_project.planning.sql.findings import Findings
+from ops_project.planning.sql.names import Part
+from ops_project.planning.sql.parsing import is_string, part_of
+
+_NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
+_OPENERS = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
+_CLOSERS = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
+_BIGQUERY_NAMESPACES = frozenset({"safe", "net", "hll_count", "kll_quantiles", "keys", "aead"})
+
+
+@dataclass(slots=True)
+class Roles:
+    """Where in the text the tree has what kind of node."""
+
+    functions: set[int] = field(default_factory=set)
+    names: set[int] = field(default_factory=set)
+    columns: set[int] = field(default_factory=set)
+
+
+def find_calls(tokens: list[Token], roles: Roles, found: Findings) -> None:
+    bare = found.builtins.bare
+    for index, token in enumerate(tokens):
+        if token.token_type is TokenType.L_PAREN and index:
+            if _is_function(tokens[index - 1], roles):
+                _record_call(tokens, index - 1, found)
+        elif token.text.lower() in bare and _is_bare_call(tokens, index, roles, found):
+            _judge(token.text.lower(), token.text.lower(), found)
+
+
+def _is_function(token: Token, roles: Roles) -> bool:
+    if token.token_type is not TokenType.IDENTIFIER and token.text.lower() in SYNTAX:
+        return False
+    if token.start in roles.functions:
+        return True
+    return token.token_type in _NAMES and token.start not in roles.names
+
+
+def _is_bare_call(tokens: list[Token], index: int, roles: Roles, found: Findings) -> bool:
+    token = tokens[index]
+    if is_string(token) or (index and tokens[index - 1].token_type is TokenType.DOT):
+        return False
+    # DuckDB takes even a quoted name for the function, when no column has that name.
+    if token.token_type is TokenType.IDENTIFIER and (
+        found.dialect != "duckdb" or token.text.lower() == "user"
+    ):
+        return False
+    return token.start in roles.columns or token.start not in roles.names
+
+
+def _record_call(tokens: list[Token], index: int, found: Findings) -> None:
+    parts = _qualified_name(tokens, index, found)
+    name = parts[-1][0].lower()
+    found.read(found.subject(parts, "function"))
+    if found.dialect == "duckdb" and len(parts) > 1:
+        # `a.f()` may be `f(a)`, chained.
+        found.read(found.subject(parts[-1:], "function"))
+    if len(parts) > 1 and _is_remote_service(parts[0][0].lower(), found):
+        found.untracked(f"calls {parts[0][0].lower()}.{name}()")
+    if name == "age" and _argument_count(tokens, index) == 1:
+        found.read_date()
+    elif name == "unix_timestamp" and _argument_count(tokens, index) == 0:
+        found.read_moment("calls unix_timestamp()")
+    else:
+        _judge(name, f"{name}()", found)
+
+
+def _qualified_name(tokens: list[Token], index: int, found: Findings) -> list[Part]:
+    parts = [part_of(tokens[index])]
+    while index >= 2 and len(parts) < 3 and tokens[index - 1].token_type is TokenType.DOT:
+        index -= 2
+        token = tokens[index]
+        if is_string(token) or token.token_type in _CLOSERS:
+            break
+        parts.insert(0, part_of(token))
+    if found.dialect == "bigquery" and len(parts) > 1:
+        if parts[0][0].lower() in _BIGQUERY_NAMESPACES:
+            return parts[1:]
+    return parts
+
+
+def _is_remote_service(namespace: str, found: Findings) -> bool:
+    if found.dialect == "bigquery":
+        return namespace in ("ml", "ai")
+    return namespace in found.builtins.system_schemas and namespace not in ("pg_catalog", "system")
+
+
+def _argument_count(tokens: list[Token], index: int) -> int:
+    if tokens[index + 2].token_type is TokenType.R_PAREN:
+        return 0
+    depth, count = 0, 1
+    for position in range(index + 1, len(tokens)):
+        kind = tokens[position].token_type
+        depth += (kind in _OPENERS) - (kind in _CLOSERS)
+        if not depth:
+            break
+        count += depth == 1 and kind is TokenType.COMMA
+    return count
+
+
+def _judge(name: str, shown: str, found: Findings) -> None:
+    builtins = found.builtins
+    if name in builtins.today:
+        found.read_date()
+    elif name in builtins.moment:
+        found.read_moment(f"calls {shown}")
+    elif name in builtins.effects:
+        found.not_understood(f"calls {shown}")
+    elif name in builtins.state or (
+        name.startswith(tuple(builtins.state_prefixes)) and name not in PURE_IN_A_STATE_FAMILY
+    ):
+        found.untracked(f"calls {shown}")

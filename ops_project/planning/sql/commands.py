@@ -1,0 +1,140 @@
+"""Sorts statements by their first words. Most DDL is read here, since sqlglot parses little."""
+
+import re
+
+from sqlglot.tokens import Token, TokenType
+
+from ops_project.planning.sql.findings import Findings
+from ops_project.planning.sql.names import Kind, Part
+from ops_project.planning.sql.parsing import is_string, parse, part_of
+from ops_project.planning.sql.trees import examine_tree
+
+_HOUSEKEEPING = re.compile(
+    r"""(?: grant | revoke | deny | analy[sz]e | vacuum | comment | reindex | cluster | optimize
+      | (?:force\ )?(?:checkpoint|install) | load(?!\ data) | set | reset | unset | use | pragma
+      | lock | discard | notify | listen | unlisten | attach | detach | security\ label
+      | (?:un)?cache\ table | update\ (?:statistics|extensions) | savepoint | release
+      | (?:begin|start|commit|end|rollback|abort)
+        (?=$|\ (?:transaction|tran|work|isolation|read|to|and|name)\b)
+      | (?:create|drop)(?:\ (?:or|replace|unique|clustered|nonclustered|columnstore|search
+                             |vector|persistent|temporary))*
+        \ (?:index|statistics|secret|extension|role|user|group)
+      | create\ (?:schema|database|sequence|type)
+      | alter\ (?:session|warehouse|default|role|user|group|index|system)
+    )(?:\ |$)""",
+    re.VERBOSE,
+)
+_ON_OBJECTS = re.compile(
+    r"""(?: truncate(?:\ table)?
+      | (?:alter|drop|refresh)(?:\ (?:materialized|foreign|external|dynamic|iceberg))?
+        \ (?:(?P<function>function|macro\ table|macro|table\ function)|table|view)
+    )(?:\ if\ exists|\ concurrently|\ only)*(?=\ )""",
+    re.VERBOSE,
+)
+_HARMLESS_ALTERATION = re.compile(
+    r"""(?: owner\ to | cluster | set\ without\ cluster | replica\ identity | (?:un)?set\ tag
+      | add\ (?:constraint|primary\ key|foreign\ key|unique|check|search\ optimization)
+      | (?:drop|validate|rename)\ constraint | drop\ (?:primary\ key|clustering\ key)
+      | (?:re)?set\ \( | set\ (?:tblproperties|options|comment|tablespace|logged|tags)
+      | (?:suspend|resume)\ recluster | alter\ (?:compound\ )?(?:sortkey|distkey|diststyle)
+      | (?:alter|modify)(?:\ column)?\ \S+
+        \ (?:(?:set|drop)\ not\ null|set\ (?:statistics|storage|tags?|options)|comment)
+    )(?:\ |$)""",
+    re.VERBOSE,
+)
+_INSPECTING = frozenset({"show", "describe", "desc", "list", "ls"})
+_RUNNING = frozenset({"call", "do", "execute", "exec", "begin", "declare", "explain", "prepare"})
+_LEADING_WORDS = 12
+
+
+def examine_statement(tokens: list[Token], found: Findings) -> None:
+    words = _words(tokens[:_LEADING_WORDS])
+    verb = words.partition(" ")[0]
+    if _HOUSEKEEPING.match(words):
+        _examine_housekeeping(tokens, verb, found)
+    elif match := _ON_OBJECTS.match(words):
+        rest = _after(tokens, len(match[0].split()))
+        _examine_ddl(verb, rest, "function" if match["function"] else "relation", found)
+    elif verb in _INSPECTING:
+        found.untracked("reads the warehouse's catalog")
+    elif verb in _RUNNING:
+        found.not_understood(f"runs a {verb} statement")
+    elif tree := parse(tokens, found.sql, found.adapter):
+        examine_tree(tree, tokens, found)
+    else:
+        found.not_understood()
+
+
+def _words(tokens: list[Token]) -> str:
+    """Lower-case words with one space between, and `?` for anything quoted."""
+    return " ".join(
+        "?" if is_string(token) or token.token_type is TokenType.IDENTIFIER else token.text.lower()
+        for token in tokens
+    )
+
+
+def _after(tokens: list[Token], word_count: int) -> list[Token]:
+    index = 0
+    while word_count > 0:
+        word_count -= len(tokens[index].text.split())
+        index += 1
+    return tokens[index:]
+
+
+def _examine_housekeeping(tokens: list[Token], verb: str, found: Findings) -> None:
+    found.read_only = False
+    if verb == "set":
+        _examine_assigned_value(tokens, found)
+
+
+def _examine_assigned_value(tokens: list[Token], found: Findings) -> None:
+    """`set variable x = (select ...)` reads what its query does."""
+    kinds = [token.token_type for token in tokens]
+    if TokenType.L_PAREN not in kinds or TokenType.EQ not in kinds:
+        return
+    query = [Token(TokenType.SELECT, "select"), *tokens[kinds.index(TokenType.EQ) + 1 :]]
+    if tree := parse(query, found.sql, found.adapter):
+        examine_tree(tree, query, found)
+    else:
+        found.not_understood()
+
+
+def _examine_ddl(verb: str, tokens: list[Token], kind: Kind, found: Findings) -> None:
+    found.read_only = False
+    if verb != "alter":
+        for item in _split_at_commas(tokens):
+            found.write(found.subject(_take_name(item)[0], kind))
+        if verb == "refresh":
+            found.untracked("refreshes a materialized view")
+        return
+    name, rest = _take_name(tokens)
+    for action in _split_at_commas(rest):
+        words = _words(action[:_LEADING_WORDS])
+        if _HARMLESS_ALTERATION.match(words):
+            continue
+        found.write(found.subject(name, kind))
+        if words.startswith(("rename to ", "swap with ", "append from ")):
+            other = _take_name(action[2:])[0]
+            found.write(found.subject([*name[: -len(other)], *other], kind))
+        elif words.startswith("set schema "):
+            found.write(found.subject([*name[:-2], part_of(action[2]), name[-1]], kind))
+
+
+def _take_name(tokens: list[Token]) -> tuple[list[Part], list[Token]]:
+    parts, index = [part_of(tokens[0])], 1
+    while index + 1 < len(tokens) and tokens[index].token_type is TokenType.DOT:
+        parts.append(part_of(tokens[index + 1]))
+        index += 2
+    return parts, tokens[index:]
+
+
+def _split_at_commas(tokens: list[Token]) -> list[list[Token]]:
+    items: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
+        if token.token_type is TokenType.COMMA and not depth:
+            items.append([])
+        else:
+            items[-1].append(token)
+    return items

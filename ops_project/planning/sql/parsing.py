@@ -1,0 +1,88 @@
+"""sqlglot's tokenizer and parser, chosen by dbt adapter and kept quiet."""
+
+import logging
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
+from itertools import groupby
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.tokens import Token, Tokenizer, TokenType
+
+from ops_project.planning.sql.names import Part
+
+_SAME_NAME = (
+    "athena bigquery clickhouse databricks doris dremio duckdb exasol fabric hive materialize "
+    "mysql oracle postgres redshift risingwave singlestore snowflake spark sqlite starrocks "
+    "teradata trino"
+)
+_DIALECTS = {name: name for name in _SAME_NAME.split()} | {
+    "alloydb": "postgres",
+    "glue": "spark",
+    "greenplum": "postgres",
+    "mariadb": "mysql",
+    "sqlserver": "tsql",
+    "synapse": "tsql",
+    "timescaledb": "postgres",
+}
+
+# Other users of sqlglot in this process keep their log messages.
+_parsing = ContextVar("parsing", default=False)
+logging.getLogger("sqlglot").addFilter(lambda _record: not _parsing.get())
+
+
+def dialect_name(adapter: str) -> str:
+    """Empty for an adapter that sqlglot does not know."""
+    return _DIALECTS.get(adapter, "")
+
+
+@cache
+def dialect_of(adapter: str) -> Dialect:
+    return Dialect.get_or_raise(dialect_name(adapter))
+
+
+@cache
+def _tokenizer_class(adapter: str) -> type[Tokenizer]:
+    # The stock tokenizer lumps everything after `call`, `explain` and the like into one string.
+    return type("WholeTokenizer", (dialect_of(adapter).tokenizer_class,), {"COMMANDS": set()})
+
+
+def tokenize(sql: str, adapter: str) -> list[Token]:
+    return _tokenizer_class(adapter)(dialect=dialect_of(adapter)).tokenize(sql)
+
+
+def statements(sql: str, adapter: str) -> Iterator[list[Token]]:
+    """The tokens of each statement that is not empty."""
+    tokens = tokenize(sql, adapter)
+    for is_end, group in groupby(tokens, lambda token: token.token_type is TokenType.SEMICOLON):
+        if not is_end:
+            yield list(group)
+
+
+def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
+    """One statement's tree, or None if sqlglot does not understand it."""
+    previous = _parsing.set(True)
+    try:
+        [tree] = dialect_of(adapter).parser().parse(tokens, sql)
+    except Exception:  # Its function builders raise all kinds, and deep nesting overflows.
+        return None
+    finally:
+        _parsing.reset(previous)
+    return None if isinstance(tree, exp.Command) else tree
+
+
+def is_string(token: Token) -> bool:
+    return token.token_type.name.endswith("STRING")
+
+
+def part_of(token: Token) -> Part:
+    return token.text, token.token_type is TokenType.IDENTIFIER
+
+
+def name_parts(table: exp.Table) -> list[Part]:
+    """Empty unless the table is given by name, not by a function or a parameter."""
+    parts = table.parts
+    if not all(isinstance(part, exp.Identifier) for part in parts):
+        return []
+    return [(part.name, bool(part.args.get("quoted"))) for part in parts]

@@ -1,0 +1,32 @@
+"""What some SQL reads and writes."""
+
+from dataclasses import dataclass
+
+from ops_project.planning.facts import Reads, Subject
+from ops_project.planning.sql.commands import examine_statement
+from ops_project.planning.sql.findings import Findings
+from ops_project.planning.sql.parsing import statements
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    reads: Reads
+    writes: frozenset[Subject]
+    """Relations and functions whose rows, columns or definition it changes."""
+    read_only: bool
+    """Nothing in the text changes anything. What a user-defined function does is not seen."""
+
+
+def analyze(sql: str, adapter: str, database: str, *, in_hook: bool = False) -> Analysis:
+    """Never raises: what cannot be understood is volatile, and not read-only.
+
+    In a hook, the clock and random values do not count, and housekeeping is harmless.
+    """
+    found = Findings(sql, adapter, database, in_hook)
+    try:
+        for tokens in statements(sql, adapter):
+            examine_statement(tokens, found)
+    except Exception:  # Any text can arrive here, and doubt only costs a build.
+        found.not_understood()
+    reads = Reads(frozenset(found.subjects), found.volatile)
+    return Analysis(reads, frozenset(found.writes), found.read_only)

@@ -1,0 +1,57 @@
+"""What an item in a `from` clause stands for: a CTE, a relation, files or something untracked."""
+
+import re
+
+from sqlglot import exp
+
+from ops_project.planning.sql.findings import Findings
+from ops_project.planning.sql.names import Part
+from ops_project.planning.sql.parsing import name_parts
+from ops_project.planning.sql.scopes import Ctes, cte_named
+
+_FILE_NAME = re.compile(
+    r"\.(?:csv|tsv|parquet|json|jsonl|ndjson|xlsx|avro|db|duckdb)(?:\.gz|\.zst)?$|://", re.I
+)
+_FILE_FORMATS = frozenset({"avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text"})
+
+
+def examine_source(table: exp.Table, ctes: Ctes, found: Findings) -> None:
+    parts = name_parts(table)
+    if not parts:
+        if not isinstance(table.this, exp.Func) and not table.args.get("rows_from"):
+            found.untracked("reads a relation whose name is computed")
+    elif cte_named(table, ctes, found.adapter):
+        return
+    elif found.dialect == "duckdb" and _is_file(table, parts, found):
+        found.read_file(".".join(text for text, _ in parts))
+    elif problem := _why_untracked(parts, found):
+        found.untracked(problem)
+    else:
+        found.read(found.subject(parts))
+
+
+def _is_file(table: exp.Table, parts: list[Part], found: Findings) -> bool:
+    start = table.this.meta.get("start")
+    if len(parts) > 1:
+        return False
+    return bool(_FILE_NAME.search(parts[0][0])) or (
+        start is not None and found.sql[start] == "'" and "." in parts[0][0]
+    )
+
+
+def _why_untracked(parts: list[Part], found: Findings) -> str | None:
+    names = ".".join(text for text, _ in parts).lower().split(".")
+    builtins = found.builtins
+    if not builtins.system_schemas.isdisjoint(names[:-1]) or names[-1].startswith("__tables_"):
+        return f"reads the system view {'.'.join(names[-2:])}"
+    if len(parts) == 1 and names[0].startswith(tuple(builtins.system_prefixes)):
+        return f"reads the system view {names[0]}"
+    if found.dialect == "bigquery" and names[-1].endswith("*"):
+        return "reads a wildcard table"
+    if (
+        found.dialect in ("spark", "databricks")
+        and names[0] in _FILE_FORMATS
+        and "/" in parts[-1][0]
+    ):
+        return "reads a remote file"
+    return None
