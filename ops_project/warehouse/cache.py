@@ -1,0 +1,81 @@
+"""Files that speed up the next look. Losing or damaging one only costs time."""
+
+import os
+import tempfile
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Form, Observation, Reads, Subject
+
+
+def load(path: Path) -> dict[str, Any]:
+    """What `save` wrote, or nothing if the file is absent, damaged or from other code."""
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+    except OSError:
+        return {}
+    return orjson.loads(body) if checksum == _checksum(body) else {}
+
+
+def save(path: Path, content: dict[str, Any]) -> None:
+    with suppress(OSError, orjson.JSONEncodeError):
+        body = orjson.dumps(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(_checksum(body) + b"\n" + body)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+def _checksum(body: bytes) -> bytes:
+    return digest(_code_version(), body.decode(errors="replace")).encode()
+
+
+@cache
+def _code_version() -> str:
+    """Moves with the code that computes tokens and reads, without importing any of it."""
+    here = Path(__file__).parent
+    files = [*here.rglob("*.py"), *(here.parent / "planning" / "sql").glob("*.py")]
+    specs = (find_spec(library) for library in ("duckdb", "sqlglot"))
+    files += [Path(spec.origin) for spec in specs if spec and spec.origin]
+    return digest(sorted((each.st_size, each.st_mtime_ns) for each in map(os.stat, files)))
+
+
+def key_of(subject: Subject) -> str:
+    return "\0".join(subject)
+
+
+def subject_from(key: str) -> Subject:
+    return Subject._make(key.split("\0", 3))
+
+
+def pack_reads(reads: Reads) -> list[Any]:
+    return [[key_of(subject) for subject in reads.subjects], reads.volatile]
+
+
+def unpack_reads(packed: list[Any]) -> Reads:
+    return Reads(frozenset(map(subject_from, packed[0])), packed[1])
+
+
+def pack(seen: Observation) -> list[Any]:
+    reads = seen.reads and pack_reads(seen.reads)
+    plain = [seen.token, seen.hint, seen.rows, seen.problem, seen.approximate]
+    return [seen.form, seen.columns, reads, *plain]
+
+
+def unpack(packed: list[Any]) -> Observation:
+    form, columns, reads, token, hint, rows, problem, approximate = packed
+    if columns is not None:
+        columns = tuple(map(tuple, columns))
+    return Observation(
+        Form(form), token, hint, columns, rows, reads and unpack_reads(reads), problem, approximate
+    )

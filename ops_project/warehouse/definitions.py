@@ -1,0 +1,40 @@
+"""What a view's or function's definition reads, analysed once for each definition."""
+
+import threading
+from typing import Any
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Reads
+from ops_project.warehouse import cache
+from ops_project.warehouse.setting import Setting
+
+_MOST_KEPT = 20_000
+
+
+class Definitions:
+    def __init__(self, setting: Setting) -> None:
+        self._adapter = setting.target.adapter
+        self._path = setting.cache_file("definitions")
+        self._known: dict[str, Any] | None = None
+        self._grown = False
+        self._lock = threading.Lock()
+
+    def reads(self, sql: str, database: str) -> Reads:
+        key = digest(sql, database)
+        with self._lock:
+            if self._known is None:
+                self._known = cache.load(self._path)
+            packed = self._known.pop(key, None)
+            if packed is None:
+                from ops_project.planning.sql.reads import analyze
+
+                packed = cache.pack_reads(analyze(sql, self._adapter, database))
+                self._grown = True
+            self._known[key] = packed  # last, so that the unused ones are dropped first
+        return cache.unpack_reads(packed)
+
+    def save(self) -> None:
+        with self._lock:
+            if self._known and self._grown:
+                cache.save(self._path, dict(list(self._known.items())[-_MOST_KEPT:]))
+                self._grown = False

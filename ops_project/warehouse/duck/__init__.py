@@ -1,0 +1,1 @@
+"""Change signals for DuckDB."""

@@ -1,0 +1,67 @@
+"""DuckDB's macros and built-in functions."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import duckdb
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Form, Observation, Subject
+from ops_project.warehouse.observing import BUILTIN, MISSING, quoted
+
+# Written like functions, but handled by the parser and so absent from the catalog.
+_SYNTAX = frozenset(
+    "array cast coalesce columns cube extract grouping grouping_id if ifnull overlay rollup try"
+    " try_cast unlist unnest unpack".split()
+)
+
+
+class Functions:
+    def __init__(self, cursor: Any) -> None:
+        self._cursor = cursor
+
+    def is_macro(self, subject: Subject) -> bool:
+        return subject in self._macros
+
+    def macro(self, subject: Subject) -> tuple[str, list[str]]:
+        """A token for all of a macro's overloads, and the query that each one stands for."""
+        overloads = sorted(self._macros[subject])
+        signatures = [self._signatures(subject, kind) for kind in sorted({o[0] for o in overloads})]
+        bodies = [f"select {body}" if kind == "macro" else body for kind, _, body in overloads]
+        return digest(overloads, signatures), bodies
+
+    def not_a_macro(self, name: str) -> Observation:
+        built_in = [row[3] for row in self._catalog if row[2] == name and row[0] == "system"]
+        if name in _SYNTAX or any(built_in):
+            return BUILTIN
+        if built_in:
+            return Observation(Form.UNKNOWN, problem="it is defined in Python, not in SQL")
+        return MISSING
+
+    def _signatures(self, subject: Subject, kind: str) -> list[str]:
+        """The catalog leaves out parameters' defaults. The error for a bad call lists them."""
+        call = f'{quoted(*subject[1:])}("no such parameter" := 0)'
+        try:
+            self._cursor.sql(f"select {call}" if kind == "macro" else f"from {call}")
+        except duckdb.BinderException as error:
+            return sorted(line for line in str(error).splitlines() if line.startswith("\t"))
+        return []
+
+    @cached_property
+    def _macros(self) -> dict[Subject, list[tuple[str, str, str]]]:
+        macros = defaultdict(list)
+        for database, schema, name, internal, kind, parameters, body in self._catalog:
+            if not internal and body is not None:
+                macros[Subject("function", database, schema, name)].append((kind, parameters, body))
+        return dict(macros)
+
+    @cached_property
+    def _catalog(self) -> list[Any]:
+        return self._cursor.execute(
+            """select distinct lower(database_name), lower(schema_name), lower(function_name),
+                internal, function_type,
+                case when not internal then (parameters, parameter_types)::varchar end,
+                case when not internal then macro_definition end
+            from duckdb_functions()"""
+        ).fetchall()

@@ -1,0 +1,180 @@
+"""One look at a DuckDB database: resolves names, and describes what they lead to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import duckdb
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Form, Observation, Reads, Subject
+from ops_project.warehouse.budget import Budget
+from ops_project.warehouse.definitions import Definitions
+from ops_project.warehouse.duck.functions import Functions
+from ops_project.warehouse.duck.tables import columns_of, observe_tables
+from ops_project.warehouse.observing import (
+    CATALOG,
+    MISSING,
+    Seen,
+    alias_of,
+    literal,
+    quoted,
+    unknown,
+)
+
+# Listing the catalog costs as much as all its entries, so a few names are probed instead.
+_FEW = 8
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
+
+
+class Reader:
+    def __init__(self, cursor: Any, budget: Budget, definitions: Definitions) -> None:
+        self._cursor = cursor
+        self._budget = budget
+        self._definitions = definitions
+        self._functions = Functions(cursor)
+        self._views: dict[Subject, str | None] = {}
+        self._views_asked: set[str] = set()
+        self._listing = False
+
+    def observe(self, subjects: Sequence[Subject]) -> Seen:
+        self._listing = len(subjects) > _FEW
+        seen: Seen = {}
+        tables: dict[Subject, int | None] = {}
+        for subject in subjects:
+            self._budget.stop_if_cancelled()
+            try:
+                if subject.kind == "date":
+                    [(today,)] = self._rows("select current_date::varchar")
+                    seen[subject] = Observation(Form.STORED, today)
+                elif subject.kind == "function":
+                    seen[subject] = self._function(subject)
+                elif subject.schema and self._is_table(_folded(subject)):
+                    tables[subject] = self._sizes.get(_folded(subject)) if self._listing else None
+                else:
+                    seen[subject] = self._relation(subject)
+            except duckdb.Error as error:
+                seen[subject] = unknown(error)
+        return seen | observe_tables(self._cursor, tables, self._budget)
+
+    def _relation(self, subject: Subject) -> Observation:
+        subject = _folded(subject)
+        if subject.schema in _SYSTEM_SCHEMAS:
+            return CATALOG
+        found = next(filter(self._exists, self._candidates(subject)), None)
+        if found is None:
+            return MISSING
+        if found != subject:
+            return alias_of(found)
+        sql = self._views[found]
+        if sql is None:
+            return CATALOG
+        reads = self._near(found, self._definitions.reads(_query_of(sql), found.database))
+        try:
+            with self._budget.limit(self._cursor.interrupt):
+                columns = columns_of(self._cursor, found)
+        except duckdb.Error:  # a view outlives its parents
+            columns = None
+        return Observation(Form.DERIVED, digest(sql), columns=columns, reads=reads)
+
+    def _function(self, subject: Subject) -> Observation:
+        subject = _folded(subject)
+        # `name.lower()` looks like a qualified call, and is `lower(name)`.
+        names = [*self._candidates(subject), *self._candidates(subject._replace(schema=""))]
+        found = next(filter(self._functions.is_macro, names), None)
+        if found is None:
+            return self._functions.not_a_macro(subject.name)
+        if found != subject:
+            return alias_of(found)
+        token, bodies = self._functions.macro(found)
+        reads = Reads.union(self._definitions.reads(body, found.database) for body in bodies)
+        return Observation(Form.DERIVED, token, reads=self._near(found, reads))
+
+    def _candidates(self, subject: Subject) -> list[Subject]:
+        """Where DuckDB looks for a name, in order."""
+        kind, database, schema, name = subject
+        if not schema:
+            places = [*self._search_path, (database, "main")]
+        else:  # `a.b` is also a table in the catalog `a`
+            places = [(database or self._search_path[0][0], schema), (schema, "main")]
+            places += [place for place in self._search_path if place[1] == schema]
+        return [Subject(kind, *place, name) for place in places]
+
+    def _near(self, owner: Subject, reads: Reads) -> Reads:
+        """A definition's bare names are looked for in its own schema, besides the search path."""
+        subjects = set(reads.subjects)
+        for each in reads.subjects:
+            if each.schema or each.kind not in ("relation", "function"):
+                continue
+            beside = each._replace(database=owner.database, schema=owner.schema)
+            exists = self._exists if each.kind == "relation" else self._functions.is_macro
+            if beside != owner and exists(beside):
+                subjects.add(beside)
+                if not any(map(exists, self._candidates(each))):
+                    subjects.remove(each)
+        return replace(reads, subjects=frozenset(subjects))
+
+    def _exists(self, subject: Subject) -> bool:
+        return self._is_view(subject) or subject in self._sizes
+
+    def _is_table(self, subject: Subject) -> bool:
+        if not self._listing:
+            try:
+                self._cursor.sql(f"from pragma_storage_info({literal(quoted(*subject[1:]))})")
+                return True
+            except duckdb.Error:
+                if self._is_view(subject):
+                    return False
+        return subject in self._sizes
+
+    def _is_view(self, subject: Subject) -> bool:
+        wanted = "" if self._listing else subject.name
+        if wanted not in self._views_asked:
+            only = f"where lower(view_name) = lower({literal(wanted)})" if wanted else ""
+            for *name, internal, sql in self._rows(
+                f"select database_name, schema_name, view_name, internal, sql"
+                f" from duckdb_views() {only}"
+            ):
+                self._views[_relation_named(name)] = None if internal else sql
+            self._views_asked.add(wanted)
+        return subject in self._views
+
+    @cached_property
+    def _sizes(self) -> dict[Subject, int | None]:
+        sql = "select database_name, schema_name, table_name, estimated_size from duckdb_tables()"
+        return {_relation_named(name): size for *name, size in self._rows(sql)}
+
+    @cached_property
+    def _search_path(self) -> list[tuple[str, str]]:
+        [(database, path)] = self._rows(
+            "select lower(current_database()), lower(current_setting('search_path'))"
+        )
+        entries = [each.replace('"', "").rpartition(".") for each in path.split(",") if each]
+        return [
+            *((catalog or database, schema) for catalog, _, schema in entries),
+            (database, "main"),
+            ("system", "main"),
+            ("system", "pg_catalog"),
+        ]
+
+    def _rows(self, sql: str) -> list[Any]:
+        return self._cursor.execute(sql).fetchall()
+
+
+def _relation_named(parts: list[str]) -> Subject:
+    return _folded(Subject("relation", *parts))
+
+
+def _folded(subject: Subject) -> Subject:
+    return Subject(subject.kind, *(part.lower() for part in subject[1:]))
+
+
+def _query_of(create_view: str) -> str:
+    """What follows the first AS outside quotes."""
+    inside = False
+    for index, character in enumerate(create_view):
+        inside ^= character == '"'
+        if not inside and create_view.startswith(" AS ", index):
+            return create_view[index + 4 :]
+    return create_view

@@ -1,0 +1,130 @@
+"""DuckDB: answers from memory while the file stands, and opens it only when it has moved."""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ops_project.planning.facts import TODAY, Form, Observation, Subject
+from ops_project.warehouse.duck.connecting import Connector
+from ops_project.warehouse.duck.memory import Memory
+from ops_project.warehouse.identity import DuckTarget
+from ops_project.warehouse.observing import MISSING, ObservingWarehouse, Seen
+from ops_project.warehouse.setting import Setting
+
+
+class DuckWarehouse(ObservingWarehouse):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        file = setting.target.file
+        self.exclusive = setting.target.plain
+        self._connector = Connector(setting)
+        self._memory = Memory(setting, file) if file else None
+        self._has_triggers = False
+        self._wrote = False
+
+    def _observe(self, subjects: list[Subject]) -> Seen:
+        seen = self._today() if TODAY in subjects else {}
+        memory, attached = self._memory, self._connector.attached
+        if memory and not attached:
+            if not os.path.exists(str(self.setting.target.file)):
+                return self._without_a_file([s for s in subjects if s not in seen], memory) | seen
+            memory.check_outside()
+        if memory and (attached or memory.stands()):
+            known = memory.recall(subjects)
+            if len(known) + len(seen) == len(subjects):
+                return seen | known
+        elif len(seen) == len(subjects):
+            return seen
+        with self._connector.cursor() as cursor:
+            if memory and not self._connector.attached:
+                memory.locked()
+            return seen | self._look(cursor, [each for each in subjects if each not in seen])
+
+    def attach(self) -> None:
+        if self._connector.attached:
+            return
+        self._connector.attach()
+        if self._memory:
+            self._memory.locked()
+            self._memory.check_outside()
+            self._check_for_triggers()
+
+    def wrote(self, subjects: Collection[Subject] | None) -> None:
+        self._wrote = True
+        if self._memory:
+            self._memory.forget(None if self._has_triggers else subjects)
+
+    def close(self) -> None:
+        try:
+            if self._memory and self._connector.attached:
+                with suppress(Exception):  # the old signal has moved, so nothing stale is kept
+                    self._carry_over(self._memory)
+        finally:
+            self._connector.close()
+        if self._memory:
+            self._memory.save()
+        super().close()
+
+    def _look(self, cursor: Any, subjects: list[Subject]) -> Seen:
+        from ops_project.warehouse.duck.reader import Reader
+
+        memory = self._memory
+        known = memory.recall(subjects) if memory else {}
+        writes = memory.writes if memory else 0
+        reader = Reader(cursor, self.budget, self.definitions)
+        seen = reader.observe([each for each in subjects if each not in known])
+        if memory:
+            memory.keep(seen, writes)
+        return known | seen
+
+    def _carry_over(self, memory: Memory) -> None:
+        """Leave the memory valid for the file as we leave it, while the lock is still ours."""
+        if not self._wrote or self.setting.cancel.is_set():
+            return  # if the file has moved all the same, we do not know what changed in it
+        if self._check_for_triggers():
+            memory.forget(None)
+        with self._connector.cursor() as cursor:
+            self._look(cursor, memory.forgotten())
+            cursor.execute("checkpoint")
+            memory.adopt_signal()
+
+    def _check_for_triggers(self) -> bool:
+        """A trigger writes to tables that no node names."""
+        import duckdb
+
+        with self._connector.cursor() as cursor, suppress(duckdb.CatalogException):  # before 2.0
+            self._has_triggers = bool(cursor.execute("from duckdb_triggers() limit 1").fetchall())
+        return self._has_triggers
+
+    def _today(self) -> Seen:
+        """The date without a connection, if we can tell which zone DuckDB would use."""
+        target = self.setting.target
+        zone = None
+        if isinstance(target, DuckTarget) and target.file and target.timezone:
+            try:
+                zone = ZoneInfo(target.timezone)
+            except (KeyError, ValueError, OSError):
+                return {}
+        elif not target.plain and not (isinstance(target, DuckTarget) and target.file):
+            return {}
+        return {TODAY: Observation(Form.STORED, datetime.now(zone).date().isoformat())}
+
+    def _without_a_file(self, subjects: list[Subject], memory: Memory) -> Seen:
+        """Connecting would create the file. Built-in functions exist all the same."""
+        absent = Observation(Form.UNKNOWN, problem="the DuckDB file does not exist yet")
+        plain = self.setting.target.plain
+        seen = {
+            each: MISSING if plain or each.database.lower() == memory.catalog else absent
+            for each in subjects
+        }
+        if functions := [each for each in subjects if each.kind == "function"]:
+            import duckdb
+
+            from ops_project.warehouse.duck.reader import Reader
+
+            with duckdb.connect() as empty:
+                seen |= Reader(empty, self.budget, self.definitions).observe(functions)
+        return seen

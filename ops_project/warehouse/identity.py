@@ -1,0 +1,95 @@
+"""Which warehouse a profile points at."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ops_project.planning.digest import digest
+from ops_project.planning.target import Target
+
+_LOOPBACK = {"", "localhost", "localhost.localdomain", "127.0.0.1", "::1", "[::1]"}
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+_-]+:")
+_DUCKDB_OPTIONS = (
+    "attach",
+    "config_options",
+    "extension_repositories",
+    "extensions",
+    "filesystems",
+    "is_ducklake",
+    "plugins",
+    "remote",
+    "secrets",
+    "settings",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class DuckTarget(Target):
+    """Adds what is needed to trust the cache without loading the profile."""
+
+    session: str = ""
+    """A digest of the options that change how names resolve."""
+    timezone: str | None = None
+
+
+def describe_target(credentials: Any, name: str, threads: int, project_dir: Path) -> Target:
+    adapter = credentials.type
+    database, schema = credentials.database or "", credentials.schema or ""
+    if adapter == "duckdb":
+        return _describe_duckdb(credentials, name, threads, project_dir)
+    if adapter == "postgres":
+        host = credentials.host or ""
+        host = host if host.startswith("/") else host.lower().rstrip(".")
+        place = f"{'localhost' if host in _LOOPBACK else host}:{credentials.port}/{database}"
+    else:
+        try:
+            place = _without_secrets(str(credentials.unique_field))
+        except NotImplementedError:
+            place = str(getattr(credentials, "host", None) or database)
+    return Target(name, adapter, f"{adapter}:{place}", database, schema, threads)
+
+
+def _describe_duckdb(credentials: Any, name: str, threads: int, project_dir: Path) -> Target:
+    remote = getattr(credentials, "remote", None)
+    file = None if remote else _local_file(credentials.path, project_dir)
+    attachments = credentials.attach or []
+    place = f"{remote.host}:{remote.port}" if remote else file or _without_secrets(credentials.path)
+    if place.startswith(":memory:"):
+        # Nothing lasts in it, so it is the attached files that tell two of them apart.
+        files = (_local_file(each.path, project_dir) for each in attachments if not each.type)
+        place = ":memory:" + (",".join(sorted(filter(None, files))) or str(project_dir.resolve()))
+    options = {**(credentials.config_options or {}), **(credentials.settings or {})}
+    options = {key.lower(): str(value) for key, value in options.items()}
+    return DuckTarget(
+        name,
+        "duckdb",
+        f"duckdb:{place}",
+        credentials.database,
+        credentials.schema,
+        threads,
+        file=file,
+        plain=file is not None
+        and not any(getattr(credentials, option, None) for option in _DUCKDB_OPTIONS)
+        # A link gives the catalog another name than opening the file itself would.
+        and Path(file).name == Path(credentials.path).name,
+        session=digest(
+            [options.get(key) for key in ("search_path", "schema", "file_search_path", "timezone")],
+            credentials.extensions,
+            [plugin.module for plugin in credentials.plugins or []],
+            [each.alias for each in attachments],
+        ),
+        timezone=options.get("timezone"),
+    )
+
+
+def _local_file(path: str, project_dir: Path) -> str | None:
+    if not path or path.startswith(":memory:") or _SCHEME.match(path):
+        return None
+    return str((project_dir / Path(path).expanduser()).resolve())
+
+
+def _without_secrets(address: str) -> str:
+    """Drops a URL's user and query, and the settings of a connection string."""
+    address = re.sub(r"(?<=//)[^/]*@", "", address or ":memory:").split("?")[0]
+    return re.sub(r"(?i)\b(password|pwd|\w*token|\w*secret)\s*=\s*('[^']*'|[^\s;]*)", "", address)

@@ -1,0 +1,72 @@
+"""What all warehouses do alike."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Form, Observation, Reads, Subject
+from ops_project.redaction import redact
+from ops_project.warehouse.base import Warehouse
+from ops_project.warehouse.budget import Budget
+from ops_project.warehouse.definitions import Definitions
+from ops_project.warehouse.files import observe_file
+from ops_project.warehouse.setting import Setting
+
+T = TypeVar("T")
+Seen = dict[Subject, Observation]
+Columns = tuple[tuple[str, str], ...]
+
+MISSING = Observation(Form.MISSING)
+BUILTIN = Observation(Form.BUILTIN)
+CATALOG = Observation(Form.DERIVED, "catalog", reads=Reads(volatile="reads the system catalog"))
+
+
+class ObservingWarehouse(Warehouse):
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.budget = Budget(setting)
+        self.definitions = Definitions(setting)
+
+    def observe(self, subjects: Collection[Subject]) -> Mapping[Subject, Observation]:
+        folder = self.setting.project_dir
+        seen = {each: observe_file(each.name, folder) for each in subjects if each.kind == "file"}
+        inside = [each for each in dict.fromkeys(subjects) if each not in seen]
+        return seen | self._observe(inside) if inside else seen
+
+    @abstractmethod
+    def _observe(self, subjects: list[Subject]) -> Seen:
+        """Relations, functions and the date."""
+
+    def close(self) -> None:
+        self.budget.save()
+        self.definitions.save()
+
+
+def alias_of(resolved: Subject) -> Observation:
+    """A name that leads to another subject."""
+    return Observation(Form.DERIVED, digest(resolved), reads=Reads(frozenset({resolved})))
+
+
+def unknown(error: BaseException) -> Observation:
+    return Observation(Form.UNKNOWN, problem=first_line(error))
+
+
+def first_line(error: BaseException) -> str:
+    lines = [line.strip() for line in redact(str(error)).splitlines() if line.strip()]
+    # dbt puts "Database Error" on a line of its own.
+    lines = [line for line in lines if not line.endswith(" Error")] or lines
+    return lines[0] if lines else type(error).__name__
+
+
+def quoted(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def literal(text: str) -> str:
+    """A standard SQL string, in which a backslash is an ordinary character."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,51 @@
+"""Chooses the change signals for a target."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ops_project.planning.target import Target
+from ops_project.warehouse.base import Warehouse
+from ops_project.warehouse.setting import DbtAccess, Setting
+
+__all__ = ["DbtAccess", "bills_for_waking", "open_warehouse"]
+
+_ALWAYS_AWAKE = {"postgres", "alloydb", "greenplum", "mariadb", "mysql", "sqlite", "timescaledb"}
+
+
+def open_warehouse(
+    target: Target,
+    *,
+    project_dir: Path,
+    cache_dir: Path,
+    dbt: DbtAccess,
+    budget_seconds: float,
+    native: bool,
+    lock_timeout: float,
+    on_wait: Callable[[str], None] | None = None,
+    cancel: threading.Event | None = None,
+    thrifty: bool = False,
+) -> Warehouse:
+    """Connects to nothing yet. `native=False` treats DuckDB and PostgreSQL as any other adapter."""
+    cancel = cancel or threading.Event()
+    setting = Setting(
+        target, project_dir, cache_dir, dbt, budget_seconds, lock_timeout, on_wait, cancel, thrifty
+    )
+    if native and target.adapter == "duckdb":
+        from ops_project.warehouse.duck.warehouse import DuckWarehouse
+
+        return DuckWarehouse(setting)
+    if native and target.adapter == "postgres":
+        from ops_project.warehouse.postgres.warehouse import PostgresWarehouse
+
+        return PostgresWarehouse(setting)
+    from ops_project.warehouse.generic.warehouse import GenericWarehouse
+
+    return GenericWarehouse(setting)
+
+
+def bills_for_waking(target: Target) -> bool:
+    """Whether a look may start paid compute. An adapter that we do not know is assumed to."""
+    if target.adapter == "duckdb":
+        return target.warehouse.startswith(("duckdb:md:", "duckdb:motherduck:"))
+    return target.adapter not in _ALWAYS_AWAKE

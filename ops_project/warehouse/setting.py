@@ -1,0 +1,38 @@
+"""What every warehouse is opened with."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from ops_project.planning.digest import digest
+from ops_project.planning.target import Target
+
+
+class DbtAccess(Protocol):
+    """dbt, for when nothing cheaper will do."""
+
+    def credentials(self) -> Any:
+        """dbt's credentials object. Costs importing dbt."""
+
+    def adapter(self) -> Any:
+        """The registered adapter, with macros ready. Costs loading the manifest too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    target: Target
+    project_dir: Path
+    cache_dir: Path
+    dbt: DbtAccess
+    budget_seconds: float
+    """How long one relation's token may take."""
+    lock_timeout: float
+    on_wait: Callable[[str], None] | None
+    cancel: threading.Event
+    thrifty: bool = False
+    """A sensor is looking: noticing a change a few ticks late beats scanning everything."""
+
+    def cache_file(self, name: str) -> Path:
+        return self.cache_dir / f"{name}-{digest(self.target.warehouse)[:16]}.json"
