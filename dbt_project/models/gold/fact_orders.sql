@@ -1,0 +1,28 @@
+with orders as (
+    select * from {{ ref('ads_orders') }}
+)
+
+select
+    order_id,
+    customer_id,
+    store_id,
+    order_status,
+    ordered_at,
+    order_date,
+    units,
+    order_amount,
+    paid_amount,
+    loaded_at
+from orders
+
+{% if is_incremental() and var('start_date', none) %}
+-- A backfill: recompute the window, whose end is exclusive.
+where order_date >= cast('{{ var("start_date") }}' as date)
+    and order_date < cast('{{ var("end_date", "9999-12-31") }}' as date)
+{% elif is_incremental() %}
+-- New and reloaded orders. Unlike a high-water mark, this also finds rows that arrive late.
+where not exists (
+    select 1 from {{ this }} as built
+    where built.order_id = orders.order_id and built.loaded_at = orders.loaded_at
+)
+{% endif %}

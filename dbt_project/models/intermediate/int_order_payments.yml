@@ -1,0 +1,3 @@
+models:
+  - name: int_order_payments
+    description: One row for each order that has payments, with their total.

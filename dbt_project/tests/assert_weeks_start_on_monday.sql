@@ -1,0 +1,3 @@
+select week_start
+from {{ ref('fact_weekly_product_sales') }}
+where extract(isodow from week_start) <> 1
