@@ -1,0 +1,174 @@
+"""Records, reports and values to bytes and back.
+
+Prose is redacted on the way in. Names and tokens are not: they must compare equal later, even
+where a password is also the name of a schema or a project.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import orjson
+
+from ops_project.planning.decision import Action, Reason
+from ops_project.planning.facts import Code, Reads, Subject
+from ops_project.planning.outcome import Outcome, RunReport, SourceAge, Verification
+from ops_project.planning.record import Record
+from ops_project.redaction import redact
+
+_NODE_ID_OR_DIGEST = re.compile(
+    r"(model|seed|snapshot|test|unit_test|source|exposure|function|operation)\.\w+\.\S+"
+    r"|[0-9a-f]{32}"
+)
+_SUBJECT_SETS = [field.name for field in fields(Code) if field.type == frozenset[Subject]]
+_NOT_IN_HISTORY = ("columns", "sql")
+
+
+class UnreadableError(Exception):
+    """Stored bytes are not what this module wrote."""
+
+
+def storable(text: str) -> str:
+    """Escapes what a text column refuses: NUL and lone surrogates."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+def encode_record(record: Record) -> bytes:
+    data = _fields(record)
+    data["inputs"] = [(*subject, version) for subject, version in record.inputs.items()]
+    data["message"] = _prose(record.message)
+    if code := record.code:
+        data["code"] = _fields(code) | {
+            "reads": (_subjects(code.reads.subjects), _prose(code.reads.volatile)),
+            **{name: _subjects(getattr(code, name)) for name in _SUBJECT_SETS},
+            "env": dict(code.env),
+        }
+    return _dump(data)
+
+
+def decode_records(bodies: Iterable[bytes]) -> dict[str, Record]:
+    subject = cache(Subject)  # many records name the same few subjects
+    nothing: frozenset[Subject] = frozenset()
+
+    def subjects(rows: list[list[Any]]) -> frozenset[Subject]:
+        return frozenset([subject(*row) for row in rows]) if rows else nothing
+
+    records = {}
+    with _reading("a record"):
+        for body in bodies:
+            data = _load(body)
+            data["inputs"] = {
+                subject(k, d, s, n): version for k, d, s, n, version in data["inputs"]
+            }
+            if code := data["code"]:
+                code["reads"] = Reads(subjects(code["reads"][0]), code["reads"][1])
+                for name in _SUBJECT_SETS:
+                    code[name] = subjects(code[name])
+                data["code"] = Code(**code)
+            records[data["key"]] = Record(**data)
+    return records
+
+
+def encode_report(report: RunReport) -> bytes:
+    """Outcomes go column by column, which compresses far better than row by row."""
+    columns = {
+        name: list(map(attrgetter(name), report.outcomes))
+        for name in _names(Outcome)
+        if name not in _NOT_IN_HISTORY
+    }
+    for name in ("detail", "message"):
+        columns[name] = list(map(cache(_prose), columns[name]))
+    data = _fields(report) | {
+        "outcomes": columns,
+        "request": _scrub(report.request),
+        "errors": _scrub(report.errors),
+        "notes": _scrub(report.notes),
+        "source_versions": dict(report.source_versions),
+        "source_ages": [_fields(a) | {"message": _prose(a.message)} for a in report.source_ages],
+        "verification": report.verification and _scrub(_fields(report.verification)),
+    }
+    return zlib.compress(_dump(data), 1)
+
+
+def decode_report(body: bytes) -> RunReport:
+    with _reading("a run"):
+        data = _load(zlib.decompress(body))
+        columns = data["outcomes"]
+        columns["action"] = map(cache(Action), columns["action"])
+        columns["reason"] = map(cache(Reason), columns["reason"])
+        rows = zip(*columns.values(), strict=True)
+        data["outcomes"] = tuple(Outcome(**dict(zip(columns, row, strict=True))) for row in rows)
+        data["errors"] = tuple(data["errors"])
+        data["notes"] = tuple(data["notes"])
+        data["source_ages"] = tuple(SourceAge(**age) for age in data["source_ages"])
+        if found := data["verification"]:
+            data["verification"] = Verification(**found | {"reusable": tuple(found["reusable"])})
+        return RunReport(**data)
+
+
+def encode_value(value: Any) -> bytes:
+    return _dump_anything(_scrub(value))
+
+
+def decode_value(body: bytes) -> Any:
+    with _reading("a value"):
+        return _load(body)
+
+
+def _dump(data: Any) -> bytes:
+    try:
+        return orjson.dumps(data)
+    except orjson.JSONEncodeError:
+        return _dump_anything(data)
+
+
+def _dump_anything(data: Any) -> bytes:
+    """Keeps lone surrogates, huge integers and infinities. The space tells `_load` so."""
+    return b" " + json.dumps(data, default=str, separators=(",", ":")).encode()
+
+
+def _load(body: bytes) -> Any:
+    return json.loads(body) if body.startswith(b" ") else orjson.loads(body)
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, zlib.error):
+        raise UnreadableError(f"{what} cannot be read") from None
+
+
+@cache
+def _names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    kind: type = type(instance)
+    return {name: getattr(instance, name) for name in _names(kind)}
+
+
+def _subjects(subjects: frozenset[Subject]) -> list[tuple[str, ...]]:
+    return sorted(map(tuple, subjects))
+
+
+def _prose(text: str | None) -> str | None:
+    return text and redact(text)
+
+
+def _scrub(value: Any) -> Any:
+    """Redact every string in plain data, but for keys, node ids and digests."""
+    if isinstance(value, str):
+        return value if _NODE_ID_OR_DIGEST.fullmatch(value) else redact(value)
+    if isinstance(value, Mapping):
+        return {key: _scrub(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrub(item) for item in value]
+    return value

@@ -1,0 +1,36 @@
+"""What every test shares: a clean environment, no telemetry, and a PostgreSQL server."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.support.postgres import PostgresServer
+from tests.support.projects import DbtProject
+
+# At import, since dbt and Dagster read some of these as they are themselves imported.
+for name in [name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "PG"))]:
+    del os.environ[name]
+os.environ.update(
+    DO_NOT_TRACK="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", DAGSTER_DISABLE_TELEMETRY="1"
+)
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[PostgresServer]:
+    """Shared by many tests. One that stops its server makes a `PostgresServer` of its own."""
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def warehouse(request: pytest.FixtureRequest) -> PostgresServer | None:
+    """Runs a test on each warehouse; pass it to `DbtProject`."""
+    return request.getfixturevalue("postgres") if request.param == "postgres" else None
+
+
+@pytest.fixture
+def dbt_project(tmp_path: Path, warehouse: PostgresServer | None) -> DbtProject:
+    """An empty project on each warehouse."""
+    return DbtProject(tmp_path / "shop", warehouse)

@@ -1,0 +1,1 @@
+"""Real servers and small dbt projects for tests."""
