@@ -55,7 +55,7 @@ class Database(ABC):
 
     @abstractmethod
     def exclude_writers(self, connection: Connection) -> None:
-        """Keep others from making the tables until this transaction ends."""
+        """Keep others from making or filling the tables whole until this transaction ends."""
 
     @abstractmethod
     def _begin_writing(self, connection: Connection) -> None: ...

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -79,7 +79,9 @@ class Locks:
 
     def any_held(self, connection: Connection) -> str | None:
         """The holder of some lock, if there is one. Clears away the locks of the dead."""
-        names = connection.scalars(select(claims.c.name).order_by(claims.c.name)).all()
+        names: Sequence[str] = connection.scalars(
+            select(claims.c.name).order_by(claims.c.name)
+        ).all()
         rivals = [self._rival(connection, name) for name in names]
         return next((rival.holder for rival in rivals if rival), None)
 

@@ -46,7 +46,7 @@ class SqliteDatabase(Database):
     def _begin_writing(self, connection: Connection) -> None:
         if not self._writable:
             # Look before the first write, so that a damaged file stays as it was found.
-            verdict = connection.exec_driver_sql("pragma quick_check(1)").scalar_one()
+            verdict: str = connection.exec_driver_sql("pragma quick_check(1)").scalar_one()
             if verdict != "ok":
                 raise self.damaged(verdict.splitlines()[-1])
             connection.exec_driver_sql("pragma journal_mode = wal").close()
@@ -56,7 +56,7 @@ class SqliteDatabase(Database):
 
     def _has_tables(self, connection: Connection) -> bool:
         query = "select name from sqlite_master where type = 'table'"
-        names = set(connection.exec_driver_sql(query).scalars())
+        names: set[str] = set(connection.exec_driver_sql(query).scalars())
         if names and schema.header.name not in names:
             raise self.damaged("it holds other tables")
         # SQLite takes a file of one byte for an empty one.

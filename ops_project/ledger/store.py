@@ -89,7 +89,7 @@ class Ledger:
     def finished_runs(self, scope: str, after: int) -> list[tuple[int, RunReport]]:
         """Runs in order of finishing, each with the number to pass next time. Start from 0."""
         runs = schema.runs.c
-        query = (
+        query: Select[Any, Any] = (
             select(runs.finish_number, runs.body)
             .where(runs.scope == digest(scope), runs.finish_number > after)
             .order_by(runs.finish_number)
@@ -144,7 +144,8 @@ class Ledger:
         return self.database.read(lambda c: codec.decode_records(c.scalars(query, given).all()))
 
     def _values(self, which: ColumnElement[bool]) -> dict[str, Any]:
-        query = select(schema.values.c.name, schema.values.c.body).where(which)
+        values = schema.values.c
+        query: Select[Any, Any] = select(values.name, values.body).where(which)
         return self.database.read(
             lambda c: {name: codec.decode_value(body) for name, body in c.execute(query).all()}
         )
