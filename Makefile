@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 3000
+
+BIN := $(VENV)/bin
+EXTRAS := postgres,celery,dev
+EXAMPLE := --project-dir dbt_project --profiles-dir dbt_project
+# uv installs in seconds what takes pip minutes, but only pip reads a mirror from pip.conf.
+# Both compile bytecode, without which every command starts several times slower.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode $(1) \
+	|| $(BIN)/python -m pip install --quiet $(1)
+
+.PHONY: dev batch test lint programs constraints
+
+## Serve the example on http://127.0.0.1:3000.
+dev: $(VENV)/.installed
+	$(BIN)/dbt-ops dev --port $(PORT)
+
+## Land a batch of rows in the example's raw tables.
+batch: $(VENV)/.installed
+	$(BIN)/dbt run-operation land_batch $(EXAMPLE)
+
+## Run the tests. Pass pytest's arguments in ARGS.
+test: $(VENV)/.installed-dev programs
+	$(BIN)/python -m compileall -q ops_project
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+## Install PostgreSQL, Redis and Chromium, which the tests start, where they are missing.
+programs:
+	@sh .ci/install-programs
+
+## Pin the newest releases that pyproject.toml allows, for every supported Python.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+		{ echo "dbt-ops needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,-c constraints.txt -e .)
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,-c constraints.txt -e '.[$(EXTRAS)]')
+	@touch $@ $(VENV)/.installed
