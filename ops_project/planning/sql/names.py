@@ -11,7 +11,8 @@ Kind = Literal["relation", "function"]
 Part = tuple[str, bool]
 """One part of a dotted name, and whether it was quoted."""
 
-_PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]|(?:[^\W\d]|[^\x00-\x7f])[\w$\-\x80-\U0010ffff]*'
+_QUOTED = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]'
+_PART = _QUOTED + r'|(?:[^\W\d]|[^\x00-\x7f])(?:[\w$]|-\b|[^\x00-\x7f])*+'
 _PARTS = re.compile(_PART)
 _NAME = re.compile(rf"\s*(?:{_PART})(?:\s*\.\s*(?:{_PART}))*\s*")
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
@@ -40,6 +41,14 @@ def subject_from(
         return None
     catalog, schema, name = ["", "", *(fold(text, quoted, adapter) for text, quoted in parts)][-3:]
     return Subject(kind, catalog or _default_database(database, adapter), schema, name)
+
+
+def name_at(text: str, position: int) -> tuple[list[Part], int]:
+    """The parts of the name that starts there, if one does, and where it ends."""
+    match = _NAME.match(text, position)
+    if not match:
+        return [], position
+    return [_unquote(part) for part in _PARTS.findall(match[0])], match.end()
 
 
 def fold(text: str, quoted: bool, adapter: str) -> str:

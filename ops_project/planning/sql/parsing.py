@@ -61,11 +61,18 @@ def statements(sql: str, adapter: str) -> Iterator[list[Token]]:
 
 
 def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
-    """One statement's tree, or None if sqlglot does not understand it."""
+    """One statement's tree, or None if sqlglot does not understand it.
+
+    Calls stay `exp.Anonymous`, save those with a syntax of their own. Left to itself, sqlglot
+    drops some arguments of the functions it knows, and rejects a UDF that shares a name.
+    """
+    for token in tokens:
+        if token.token_type is TokenType.R_PAREN:
+            token.comments = [exp.SQLGLOT_ANONYMOUS]
     previous = _parsing.set(True)
     try:
         [tree] = dialect_of(adapter).parser().parse(tokens, sql)
-    except Exception:  # Its function builders raise all kinds, and deep nesting overflows.
+    except Exception:  # Not only ParseError: deep nesting overflows the stack, for one.
         return None
     finally:
         _parsing.reset(previous)
@@ -80,9 +87,16 @@ def part_of(token: Token) -> Part:
     return token.text, token.token_type is TokenType.IDENTIFIER
 
 
+def function_name(node: exp.Expr) -> str:
+    """In lower case; empty for anything but a call."""
+    if isinstance(node, exp.Anonymous):
+        return node.name.lower()
+    return node.key if isinstance(node, exp.Func) else ""
+
+
 def name_parts(table: exp.Table) -> list[Part]:
     """Empty unless the table is given by name, not by a function or a parameter."""
-    parts = table.parts
+    parts = table.parts if isinstance(table.this, exp.Identifier | exp.Dot) else []
     if not all(isinstance(part, exp.Identifier) for part in parts):
         return []
     return [(part.name, bool(part.args.get("quoted"))) for part in parts]
