@@ -34,11 +34,13 @@ _COMMON = {
         utc_timestamp utc_date utc_time clock_timestamp statement_timestamp transaction_timestamp
         timeofday random rand randn uuid newid gen_random_uuid generate_uuid uuid_string uuidv4
         uuidv7 sys_guid current_user session_user system_user current_role""",
-    "state": "currval lastval current_setting current_schema current_schemas version",
+    "state": """
+        currval lastval current_setting current_schema current_schemas current_database
+        current_catalog version""",
     "effects": "nextval setval",
     "bare": """
         current_date current_time current_timestamp localtime localtimestamp current_user
-        session_user current_role current_schema""",
+        session_user current_role current_schema current_catalog""",
     "system_schemas": "information_schema",
 }
 
@@ -73,7 +75,7 @@ _SPARK = {
         current_version current_timezone current_metastore current_recipient is_member
         is_account_group_member secret try_secret list_secrets table_changes event_log
         cloud_files_state vector_search http_request remote_query reflect try_reflect java_method
-        input_file_name""",
+        input_file_name identifier""",
     "state_prefixes": "read_ ai_",
     "system_schemas": "system",
 }
@@ -82,7 +84,7 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
     "duckdb": {
         "moment": """
             ago get_current_time get_current_timestamp current_localtime current_localtimestamp
-            user current_query current_query_id current_connection_id current_transaction_id
+            current_query current_query_id current_connection_id current_transaction_id
             txid_current""",
         "state": """
             getenv getvariable query query_table json_execute_serialized_sql in_search_path stats
@@ -95,7 +97,6 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
             create_external_resource destroy_external_resource register_external_resource
             deregister_external_resource register_external_resource_type add_grammar_extension
             remove_grammar_extension""",
-        "bare": "user",
         "state_prefixes": """
             duckdb_ pragma_ pg_ postgres_ mysql_ sqlite_ iceberg_ delta_scan ducklake_ odbc_
             bigquery_ http_""",
@@ -143,7 +144,9 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
     "": {"bare": "sysdate systimestamp"},
 }
 
-PURE_IN_A_STATE_FAMILY = frozenset({"pg_typeof", "pg_size_pretty", "pg_size_bytes"})
+PURE_IN_A_STATE_FAMILY = frozenset(
+    {"pg_typeof", "pg_size_pretty", "pg_size_bytes", "pg_column_size"}
+)
 
 FILE_READERS = frozenset(
     """
@@ -156,15 +159,16 @@ FILE_READERS = frozenset(
 )
 """DuckDB's table functions whose first argument is a path, a glob or a list of them."""
 
-SYNTAX = frozenset(
+RESERVED = frozenset("all any array columns exists grouping row some table try unpack".split())
+"""Words that look like calls, though no function can take their place."""
+
+SYNTAX = RESERVED | frozenset(
     """
-    all and any array as between by case cast columns conflict cube distinct else exclude exists
-    extract filter for from group grouping ilike in join lateral like materialized not on or over
-    pivot rename rollup row safe_cast select sets some table then to try try_cast unpack unpivot
-    using values when where within zone
+    at before bernoulli by cast conflict exclude extract group key materialized rename repeatable
+    reservoir safe_cast sets system to try_cast zone
     """.split()
 )
-"""Words that a parenthesis can follow, and that no function can take the place of."""
+"""Words that a parenthesis can follow as a matter of grammar."""
 
 
 @cache

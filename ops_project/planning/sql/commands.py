@@ -1,11 +1,13 @@
 """Sorts statements by their first words. Most DDL is read here, since sqlglot parses little."""
 
 import re
+from collections.abc import Iterator
+from itertools import accumulate
 
 from sqlglot.tokens import Token, TokenType
 
 from ops_project.planning.sql.findings import Findings
-from ops_project.planning.sql.names import Kind, Part
+from ops_project.planning.sql.names import Kind, Part, name_at
 from ops_project.planning.sql.parsing import is_string, parse, part_of
 from ops_project.planning.sql.trees import examine_tree
 
@@ -18,9 +20,10 @@ _HOUSEKEEPING = re.compile(
         (?=$|\ (?:transaction|tran|work|isolation|read|to|and|name)\b)
       | (?:create|drop)(?:\ (?:or|replace|unique|clustered|nonclustered|columnstore|search
                              |vector|persistent|temporary))*
-        \ (?:index|statistics|secret|extension|role|user|group)
+        \ (?:index|statistics|secret|extension|role|user|group|policy|trigger)
       | create\ (?:schema|database|sequence|type)
-      | alter\ (?:session|warehouse|default|role|user|group|index|system)
+      | alter\ (?:session|warehouse|default|role|user|group|index|system|policy|publication)
+      | alter\ (?:schema|database|sequence|type)\ \S+(?:\ \.\ \S+)*\ owner\ to
     )(?:\ |$)""",
     re.VERBOSE,
 )
@@ -42,6 +45,10 @@ _HARMLESS_ALTERATION = re.compile(
     )(?:\ |$)""",
     re.VERBOSE,
 )
+_ROUTINE = re.compile(
+    r"create(?: or replace)?(?: temp| temporary)? (?:macro|function|procedure)(?= )"
+)
+_SEARCH_PATH = re.compile(r"use |set (?:session |local )?(?:search_path|schema) ")
 _INSPECTING = frozenset({"show", "describe", "desc", "list", "ls"})
 _RUNNING = frozenset({"call", "do", "execute", "exec", "begin", "declare", "explain", "prepare"})
 _LEADING_WORDS = 12
@@ -51,15 +58,30 @@ def examine_statement(tokens: list[Token], found: Findings) -> None:
     words = _words(tokens[:_LEADING_WORDS])
     verb = words.partition(" ")[0]
     if _HOUSEKEEPING.match(words):
-        _examine_housekeeping(tokens, verb, found)
+        found.read_only = False
+        found.search_path_changed |= bool(_SEARCH_PATH.match(words))
+        if verb == "set":
+            _examine_assigned_value(tokens, found)
+    elif found.dialect in ("postgres", "redshift") and (match := _ROUTINE.match(words)):
+        name, _ = _take_name(_after(tokens, len(match[0].split())), found)
+        found.write(found.subject(name, "function"))
+        if not found.in_hook:
+            found.untracked("defines a function whose body is not examined")
     elif match := _ON_OBJECTS.match(words):
         rest = _after(tokens, len(match[0].split()))
         _examine_ddl(verb, rest, "function" if match["function"] else "relation", found)
     elif verb in _INSPECTING:
         found.untracked("reads the warehouse's catalog")
     elif verb in _RUNNING:
-        found.not_understood(f"runs a {verb} statement")
-    elif tree := parse(tokens, found.sql, found.adapter):
+        found.not_understood(f"runs {verb.upper()}")
+    elif found.dialect == "duckdb" and _ROUTINE.match(words):
+        _examine_parsed(_without_parameters(tokens), found)
+    else:
+        _examine_parsed(tokens, found)
+
+
+def _examine_parsed(tokens: list[Token], found: Findings) -> None:
+    if tree := parse(tokens, found.sql, found.adapter):
         examine_tree(tree, tokens, found)
     else:
         found.not_understood()
@@ -81,10 +103,17 @@ def _after(tokens: list[Token], word_count: int) -> list[Token]:
     return tokens[index:]
 
 
-def _examine_housekeeping(tokens: list[Token], verb: str, found: Findings) -> None:
-    found.read_only = False
-    if verb == "set":
-        _examine_assigned_value(tokens, found)
+def _without_parameters(tokens: list[Token]) -> list[Token]:
+    """sqlglot cannot read a macro's default values, which are constants anyway."""
+    start = [token.token_type for token in tokens].index(TokenType.L_PAREN)
+    end = next(index for index, depth in _depths(tokens) if index > start and not depth)
+    return tokens[: start + 1] + tokens[end:]
+
+
+def _depths(tokens: list[Token]) -> Iterator[tuple[int, int]]:
+    """How many parentheses are open after each token."""
+    steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+    return enumerate(accumulate(steps.get(token.token_type, 0) for token in tokens))
 
 
 def _examine_assigned_value(tokens: list[Token], found: Findings) -> None:
@@ -92,49 +121,41 @@ def _examine_assigned_value(tokens: list[Token], found: Findings) -> None:
     kinds = [token.token_type for token in tokens]
     if TokenType.L_PAREN not in kinds or TokenType.EQ not in kinds:
         return
-    query = [Token(TokenType.SELECT, "select"), *tokens[kinds.index(TokenType.EQ) + 1 :]]
-    if tree := parse(query, found.sql, found.adapter):
-        examine_tree(tree, query, found)
-    else:
-        found.not_understood()
+    value = tokens[kinds.index(TokenType.EQ) + 1 :]
+    _examine_parsed([Token(TokenType.SELECT, "select"), *value], found)
 
 
 def _examine_ddl(verb: str, tokens: list[Token], kind: Kind, found: Findings) -> None:
     found.read_only = False
     if verb != "alter":
         for item in _split_at_commas(tokens):
-            found.write(found.subject(_take_name(item)[0], kind))
+            found.write(found.subject(_take_name(item, found)[0], kind))
         if verb == "refresh":
             found.untracked("refreshes a materialized view")
         return
-    name, rest = _take_name(tokens)
+    name, rest = _take_name(tokens, found)
     for action in _split_at_commas(rest):
         words = _words(action[:_LEADING_WORDS])
         if _HARMLESS_ALTERATION.match(words):
             continue
         found.write(found.subject(name, kind))
         if words.startswith(("rename to ", "swap with ", "append from ")):
-            other = _take_name(action[2:])[0]
+            other = _take_name(action[2:], found)[0]
             found.write(found.subject([*name[: -len(other)], *other], kind))
         elif words.startswith("set schema "):
             found.write(found.subject([*name[:-2], part_of(action[2]), name[-1]], kind))
 
 
-def _take_name(tokens: list[Token]) -> tuple[list[Part], list[Token]]:
-    parts, index = [part_of(tokens[0])], 1
-    while index + 1 < len(tokens) and tokens[index].token_type is TokenType.DOT:
-        parts.append(part_of(tokens[index + 1]))
-        index += 2
-    return parts, tokens[index:]
+def _take_name(tokens: list[Token], found: Findings) -> tuple[list[Part], list[Token]]:
+    parts, end = name_at(found.sql, tokens[0].start)
+    return parts, [token for token in tokens if token.start >= end]
 
 
 def _split_at_commas(tokens: list[Token]) -> list[list[Token]]:
     items: list[list[Token]] = [[]]
-    depth = 0
-    for token in tokens:
-        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
-        if token.token_type is TokenType.COMMA and not depth:
+    for index, depth in _depths(tokens):
+        if tokens[index].token_type is TokenType.COMMA and not depth:
             items.append([])
         else:
-            items[-1].append(token)
+            items[-1].append(tokens[index])
     return items

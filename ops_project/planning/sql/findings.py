@@ -23,6 +23,7 @@ class Findings:
     created: set[Subject] = field(default_factory=set)
     """Made by an earlier statement, so not an input of the later ones."""
     temporary: set[Subject] = field(default_factory=set)
+    search_path_changed: bool = False
     volatile: str | None = None
     read_only: bool = True
 
@@ -43,6 +44,8 @@ class Findings:
     def read(self, subject: Subject | None) -> None:
         if subject and subject not in self.created:
             self.subjects.add(subject)
+            if self.search_path_changed and subject.kind == "relation" and not subject.schema:
+                self.untracked(f"reads {subject} after changing the search path")
 
     def write(self, subject: Subject | None) -> None:
         self.read_only = False

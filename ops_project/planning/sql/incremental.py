@@ -2,14 +2,29 @@
 
 from dataclasses import dataclass
 
+from sqlglot import exp
+
 from ops_project.planning.facts import Subject
-from ops_project.planning.sql.reads import analyze
+from ops_project.planning.sql.filters import (
+    Comparison,
+    both_apply,
+    comparisons,
+    is_anti_join,
+    is_filter,
+    is_negated,
+)
+from ops_project.planning.sql.lineage import Flow, Lineage, moves_back
+from ops_project.planning.sql.parsing import function_name, parse, statements
+
+_RANKS = frozenset({"row_number", "rank", "dense_rank"})
+_DATE_PARTS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
 
 
 @dataclass(frozen=True, slots=True)
 class Unsettled:
     reason: str
     appends: bool
+    """It adds the same rows again on every run."""
 
 
 def unsettled(
@@ -22,7 +37,167 @@ def unsettled(
     inserts_only: bool,
     queried_self: bool,
 ) -> Unsettled | None:
-    reads_itself = this in analyze(incremental_sql, adapter, database).reads.subjects
-    if inserts_only and not reads_itself and not queried_self:
-        return Unsettled("appends its rows on every run", appends=True)
-    return None
+    """Why another run on unchanged inputs could change the model, judged from its two branches.
+
+    `inserts_only` means no unique key, or the append strategy. `queried_self` means that its
+    Jinja queried its own table, so that watermarks show up as literals.
+    """
+    try:
+        tree = _query(incremental_sql, adapter)
+        full = _query(full_sql, adapter) if queried_self else None
+        load = _Load(tree, full, Lineage(tree, this, adapter, database))
+        return load.verdict(inserts_only)
+    except Exception:  # Any text can arrive here, and doubt only costs a build.
+        return Unsettled("has incremental SQL that could not be followed", appends=False)
+
+
+def _query(sql: str, adapter: str) -> exp.Expr:
+    *_, last = statements(sql, adapter)
+    tree = parse(last, sql, adapter)
+    if tree is None:
+        raise ValueError("not parsed")
+    return tree
+
+
+class _Load:
+    """The incremental branch. The full one is given only if literals may be watermarks."""
+
+    def __init__(self, tree: exp.Expr, full: exp.Expr | None, lineage: Lineage) -> None:
+        self.tree, self.lineage = tree, lineage
+        self.nodes = list(lineage.reach(tree))
+        self.comparisons = [found for node in self.nodes for found in comparisons(node)]
+        self.rendered = _conditions_added(self.nodes, full) if full else set()
+        self.marks = [found for found in self.comparisons if self._is_bound_by_own(found)]
+
+    def verdict(self, inserts_only: bool) -> Unsettled | None:
+        if self._has_ceiling() or self._has_limit() or self._has_rank_cap():
+            return Unsettled("loads a bounded chunk on each run", appends=False)
+        guards = [node for node in self.nodes if self._excludes_loaded_rows(node)]
+        guards += [mark.node for mark in self.marks if self._is_strict(mark)]
+        readmits = any(
+            mark.sign in (">", ">=") and not any(both_apply(mark.node, g) for g in guards)
+            for mark in self.marks
+        )
+        if inserts_only and readmits:
+            return Unsettled("has a watermark that lets it insert the same rows again", True)
+        if inserts_only and not guards:
+            return Unsettled("appends its rows on every run", appends=True)
+        if not guards and Flow.COMPUTED in self.lineage.flow(self.tree):
+            return Unsettled("adds to its own values on every run", appends=False)
+        return None
+
+    def _is_bound_by_own(self, comparison: Comparison) -> bool:
+        value, bound = self.lineage.flow(comparison.value), self.lineage.flow(comparison.bound)
+        if id(comparison.node) in self.rendered and _is_literal(comparison.bound):
+            return Flow.INPUT in value
+        return Flow.OWN in bound and Flow.INPUT in value and Flow.SUMMARY not in value
+
+    def _is_strict(self, mark: Comparison) -> bool:
+        if mark.sign != ">":
+            return mark.sign == "<>"
+        value, bound = self.lineage.flow(mark.value), self.lineage.flow(mark.bound)
+        if Flow.TRUNCATED in bound and Flow.TRUNCATED not in value:
+            return False
+        looks_back = Flow.LOWERED in bound or (
+            _is_literal(mark.bound) and any(map(moves_back, mark.bound.walk()))
+        )
+        value_node = mark.value.unnest()
+        return not looks_back and not (
+            isinstance(value_node, exp.Add) and _is_literal(value_node.expression)
+        )
+
+    def _excludes_loaded_rows(self, node: exp.Expr) -> bool:
+        if id(node) in self.rendered and isinstance(node, exp.In):
+            return is_negated(node)
+        # `(select count(*) from this) = 0`
+        is_empty = any(
+            found.sign == "="
+            and found.bound.name == "0"
+            and Flow.OWN | Flow.SUMMARY in self.lineage.flow(found.value)
+            and not isinstance(node.parent, exp.Or)
+            for found in comparisons(node)
+        )
+        return is_empty or is_anti_join(node, self.lineage)
+
+    def _has_ceiling(self) -> bool:
+        has_floor = any(mark.sign in (">", ">=") for mark in self.marks)
+        for mark in self.marks:
+            bound = self.lineage.flow(mark.bound)
+            literal = _is_literal(mark.bound)
+            if mark.sign in ("<", "<=") and (literal or Flow.SUMMARY in bound):
+                return True
+            next_one = Flow.SUMMARY | Flow.COMPUTED in bound or (literal and not has_floor)
+            if mark.sign == "=" and next_one:
+                return True
+        return False
+
+    def _is_backlog(self, query: exp.Expr | None) -> bool:
+        """Input rows, narrowed by what has been loaded."""
+        if query is None:
+            return False
+        tables = self.lineage.tables(query)
+        return Flow.INPUT in tables and (
+            Flow.OWN in tables or any(id(n) in self.rendered for n in self.lineage.reach(query))
+        )
+
+    def _has_limit(self) -> bool:
+        return any(
+            self._is_backlog(node.parent)
+            for node in self.nodes
+            if isinstance(node, exp.Limit | exp.Fetch)
+            and node.arg_key == "limit"
+            and not node.find_ancestor(exp.Exists, exp.Lateral, exp.Alias)
+        )
+
+    def _has_rank_cap(self) -> bool:
+        for found in self.comparisons:
+            if found.sign not in ("<", "<=", "="):
+                continue
+            for window in self._ranks(found.value):
+                if not self._is_backlog(window.find_ancestor(exp.Select)):
+                    continue
+                keeps_one = found.bound.name == ("2" if found.sign == "<" else "1")
+                deduplicates = keeps_one and window.args.get("partition_by")
+                if not deduplicates or self._keeps_oldest(window):
+                    return True
+        return False
+
+    def _ranks(self, value: exp.Expr) -> list[exp.Window]:
+        """The ranking windows that a value is another name for."""
+        stack, seen, windows = [value], set(), []
+        while stack:
+            node = stack.pop().unalias().unnest()
+            if isinstance(node, exp.Window) and function_name(node.this) in _RANKS:
+                windows.append(node)
+            elif isinstance(node, exp.Column) and id(node) not in seen:
+                seen.add(id(node))
+                stack += self.lineage.origins(node)
+        return windows
+
+    def _keeps_oldest(self, window: exp.Window) -> bool:
+        """Keeping each key's first row past the watermark leaves the rest for the next run."""
+        first = window.find(exp.Ordered)
+        if first is None or first.args.get("desc") or not isinstance(first.this, exp.Column):
+            return False
+        marked = {mark.value.name.lower() for mark in self.marks if mark.sign in (">", ">=")}
+        return first.this.name.lower() in marked
+
+
+def _conditions_added(nodes: list[exp.Expr], full: exp.Expr) -> set[int]:
+    shared = set(full.find_all(exp.Predicate))
+    return {
+        id(node)
+        for node in nodes
+        if isinstance(node, exp.Predicate) and is_filter(node) and node not in shared
+    }
+
+
+def _is_literal(node: exp.Expr) -> bool:
+    """A number or a date written out, perhaps cast or shifted."""
+    clocks = (exp.CurrentDate, exp.CurrentTimestamp)
+    for part in node.walk():
+        if isinstance(part, (exp.Select, *clocks)) or function_name(part) == "now":
+            return False
+        if isinstance(part, exp.Column) and part.name.lower() not in _DATE_PARTS:
+            return False
+    return node.find(exp.Literal) is not None

@@ -12,7 +12,7 @@ Part = tuple[str, bool]
 """One part of a dotted name, and whether it was quoted."""
 
 _QUOTED = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]'
-_PART = _QUOTED + r'|(?:[^\W\d]|[^\x00-\x7f])(?:[\w$]|-\b|[^\x00-\x7f])*+'
+_PART = _QUOTED + r"|(?:[^\W\d]|[^\x00-\x7f])(?:[\w$]|-\b|[^\x00-\x7f])*+"
 _PARTS = re.compile(_PART)
 _NAME = re.compile(rf"\s*(?:{_PART})(?:\s*\.\s*(?:{_PART}))*\s*")
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)

@@ -19,8 +19,11 @@ def walk(tree: exp.Expr, adapter: str) -> Iterator[tuple[exp.Expr, Ctes]]:
         node, ctes = stack.pop()
         clause = node.args.get("with_")
         if isinstance(clause, exp.With):
-            for cte in clause.expressions:
-                including = {**ctes, _key(cte.args["alias"].this, adapter): cte}
+            named = [(_key(cte.args["alias"].this, adapter), cte) for cte in clause.expressions]
+            if clause.args.get("recursive") and dialect_name(adapter) == "postgres":
+                ctes = {**ctes, **dict(named)}  # Here they also see those that follow.
+            for name, cte in named:
+                including = {**ctes, name: cte}
                 stack.append((cte, including if _sees_itself(cte, clause, adapter) else ctes))
                 ctes = including
         yield node, ctes
@@ -30,7 +33,9 @@ def walk(tree: exp.Expr, adapter: str) -> Iterator[tuple[exp.Expr, Ctes]]:
 
 
 def cte_named(table: exp.Table, ctes: Ctes, adapter: str) -> exp.Expr | None:
-    return ctes.get(_key(table.this, adapter)) if len(name_parts(table)) == 1 else None
+    parts = name_parts(table)
+    recurring = adapter == "duckdb" and len(parts) == 2 and table.db.lower() == "recurring"
+    return ctes.get(_key(table.this, adapter)) if len(parts) == 1 or recurring else None
 
 
 def _key(name: exp.Expr, adapter: str) -> str:
