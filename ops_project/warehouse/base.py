@@ -1,7 +1,8 @@
 """What the engine needs of a warehouse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ops_project.planning.facts import Observation, Subject
@@ -16,6 +17,8 @@ class SavedView:
     """The relations and functions that it reads directly."""
     statements: tuple[str, ...]
     materialized: bool = False
+    definition: str | None = None
+    """A digest of its query, so that it keeps its token when it is restored."""
 
 
 class Warehouse(ABC):
@@ -37,6 +40,17 @@ class Warehouse(ABC):
 
     def wrote(self, subjects: Collection[Subject] | None) -> None:  # noqa: B027
         """This process changed these subjects; None means that it may have changed anything."""
+
+    @contextmanager
+    def unknown_writes(self) -> Iterator[None]:
+        """Wraps work that may change anything, such as a project hook, while no node is running.
+
+        Like `wrote(None)` afterwards, but it can tell when the work changed nothing.
+        """
+        try:
+            yield
+        finally:
+            self.wrote(None)
 
     def dependent_views(self, subjects: Collection[Subject]) -> list[SavedView]:
         """The views, at any depth, that rebuilding these would drop. Parents come first."""

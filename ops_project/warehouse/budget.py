@@ -16,7 +16,10 @@ _POLL_SECONDS = 0.05
 
 
 class Budget:
-    """Remembers relations that ran over, and tries each again after a rest that doubles."""
+    """Remembers relations that ran over, and tries each again after a rest that doubles.
+
+    `method` tells apart several ways to read one relation.
+    """
 
     def __init__(self, setting: Setting) -> None:
         self.seconds = setting.budget_seconds
@@ -29,17 +32,17 @@ class Budget:
         self._lock = threading.Lock()
         self._watching = False
 
-    def allows(self, subject: Subject) -> bool:
-        since, rest, seconds = self._slow.get(cache.key_of(subject), (0, 0, 0))
+    def allows(self, subject: Subject, method: str = "") -> bool:
+        since, rest, seconds = self._slow.get(cache.key_of(subject) + method, (0, 0, 0))
         return self.seconds > seconds or not since <= time.time() < since + rest
 
-    def exceeded(self, subject: Subject) -> None:
-        key = cache.key_of(subject)
+    def exceeded(self, subject: Subject, method: str = "") -> None:
+        key = cache.key_of(subject) + method
         rest = 2 * self._slow[key][1] if key in self._slow else _HOUR
         self._slow[key] = [time.time(), min(rest, _LONGEST_REST), self.seconds]
 
-    def met(self, subject: Subject) -> None:
-        self._slow.pop(cache.key_of(subject), None)
+    def met(self, subject: Subject, method: str = "") -> None:
+        self._slow.pop(cache.key_of(subject) + method, None)
 
     def save(self) -> None:
         if self._slow != self._saved:

@@ -26,12 +26,17 @@ class Definitions:
                 self._known = cache.load(self._path)
             packed = self._known.pop(key, None)
             if packed is None:
-                from ops_project.planning.sql.reads import analyze
-
-                packed = cache.pack_reads(analyze(sql, self._adapter, database))
+                packed = cache.pack_reads(self._analyze(sql, database))
                 self._grown = True
             self._known[key] = packed  # last, so that the unused ones are dropped first
         return cache.unpack_reads(packed)
+
+    def _analyze(self, sql: str, database: str) -> Reads:
+        from ops_project.planning.sql.reads import analyze
+
+        found = analyze(sql, self._adapter, database)
+        effects = None if found.read_only else "writes to the warehouse"
+        return Reads(found.reads.subjects, found.reads.volatile or effects)
 
     def save(self) -> None:
         with self._lock:

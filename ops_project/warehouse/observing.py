@@ -4,8 +4,10 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from ops_project.errors import OpsError
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import Form, Observation, Reads, Subject
+from ops_project.planning.target import Target
 from ops_project.redaction import redact
 from ops_project.warehouse.base import Warehouse
 from ops_project.warehouse.budget import Budget
@@ -70,3 +72,10 @@ def literal(text: str) -> str:
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def unreachable(target: Target, error: BaseException) -> OpsError:
+    return OpsError(
+        f"cannot reach {target.warehouse}: {first_line(error)}",
+        f"check the target {target.name!r} in profiles.yml, or run `dbt debug`",
+    )

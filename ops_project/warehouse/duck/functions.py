@@ -12,8 +12,7 @@ from ops_project.warehouse.observing import BUILTIN, MISSING, quoted
 
 # Written like functions, but handled by the parser and so absent from the catalog.
 _SYNTAX = frozenset(
-    "array cast coalesce columns cube extract grouping grouping_id if ifnull overlay rollup try"
-    " try_cast unlist unnest unpack".split()
+    ["array", "cast", "coalesce", "columns", "cube", "extract", "grouping", "grouping_id", "if", "ifnull", "overlay", "rollup", "try", "try_cast", "unlist", "unnest", "unpack"]
 )
 
 

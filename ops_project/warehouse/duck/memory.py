@@ -8,6 +8,7 @@ from pathlib import Path
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import Form, Subject
 from ops_project.warehouse import cache
+from ops_project.warehouse.duck.names import folded
 from ops_project.warehouse.files import observe_file, settle, stamp
 from ops_project.warehouse.identity import DuckTarget
 from ops_project.warehouse.observing import Seen
@@ -37,6 +38,8 @@ class Memory:
         self._forgotten: set[Subject] = set()
         self._unsaved = False
         self.writes = 0
+        self._written_at: dict[str, int] = {}
+        self._all_written_at = 0
         self._load()
 
     def signal(self, *, settled: bool = False) -> str | None:
@@ -79,10 +82,12 @@ class Memory:
             for subject, observation in seen.items():
                 if not self._covers(subject) or observation.form is Form.UNKNOWN:
                     continue
-                if writes != self.writes:
+                if observation.form is Form.STORED:
+                    written = max(self._written_at.get(subject.name, 0), self._all_written_at)
+                    if written <= writes and subject == folded(subject):
+                        self._tables[subject] = observation
+                elif writes != self.writes:
                     self._forgotten.add(subject)
-                elif observation.form is Form.STORED:
-                    self._tables[subject] = observation
                 else:
                     self._others[subject] = observation
                     for read in observation.reads.subjects if observation.reads else ():
@@ -96,15 +101,12 @@ class Memory:
             self._forget_others()
             if subjects is None:
                 self._tables.clear()
-                self._forgotten.clear()
-                return
-            # Whatever the spelling: with no schema, or as catalog.table, a name may be any of these.
-            names = {each.name.lower() for each in subjects}
-            exact = {(each.schema.lower(), each.name.lower()) for each in subjects}
-            for each in [table for table in self._tables if table.name.lower() in names]:
-                schemas = (each.schema.lower(), "", self.catalog)
-                if any((schema, each.name.lower()) in exact for schema in schemas):
-                    del self._tables[each]
+                self._all_written_at = self.writes
+            for subject in map(folded, subjects or ()):
+                self._written_at[subject.name] = self.writes
+                if subject.schema in ("", self.catalog):  # it could be in any schema
+                    self._tables = {k: v for k, v in self._tables.items() if k.name != subject.name}
+                self._tables.pop(subject._replace(database=self.catalog), None)
 
     def forgotten(self) -> list[Subject]:
         """What was known before our own writes and has not been looked at since."""

@@ -12,6 +12,7 @@ from ops_project.planning.facts import Form, Observation, Reads, Subject
 from ops_project.warehouse.budget import Budget
 from ops_project.warehouse.definitions import Definitions
 from ops_project.warehouse.duck.functions import Functions
+from ops_project.warehouse.duck.names import folded, query_of
 from ops_project.warehouse.duck.tables import columns_of, observe_tables
 from ops_project.warehouse.observing import (
     CATALOG,
@@ -50,8 +51,8 @@ class Reader:
                     seen[subject] = Observation(Form.STORED, today)
                 elif subject.kind == "function":
                     seen[subject] = self._function(subject)
-                elif subject.schema and self._is_table(_folded(subject)):
-                    tables[subject] = self._sizes.get(_folded(subject)) if self._listing else None
+                elif subject.schema and self._is_table(folded(subject)):
+                    tables[subject] = self._sizes.get(folded(subject)) if self._listing else None
                 else:
                     seen[subject] = self._relation(subject)
             except duckdb.Error as error:
@@ -59,7 +60,7 @@ class Reader:
         return seen | observe_tables(self._cursor, tables, self._budget)
 
     def _relation(self, subject: Subject) -> Observation:
-        subject = _folded(subject)
+        subject = folded(subject)
         if subject.schema in _SYSTEM_SCHEMAS:
             return CATALOG
         found = next(filter(self._exists, self._candidates(subject)), None)
@@ -70,7 +71,7 @@ class Reader:
         sql = self._views[found]
         if sql is None:
             return CATALOG
-        reads = self._near(found, self._definitions.reads(_query_of(sql), found.database))
+        reads = self._near(found, self._definitions.reads(query_of(sql), found.database))
         try:
             with self._budget.limit(self._cursor.interrupt):
                 columns = columns_of(self._cursor, found)
@@ -79,7 +80,7 @@ class Reader:
         return Observation(Form.DERIVED, digest(sql), columns=columns, reads=reads)
 
     def _function(self, subject: Subject) -> Observation:
-        subject = _folded(subject)
+        subject = folded(subject)
         # `name.lower()` looks like a qualified call, and is `lower(name)`.
         names = [*self._candidates(subject), *self._candidates(subject._replace(schema=""))]
         found = next(filter(self._functions.is_macro, names), None)
@@ -163,18 +164,4 @@ class Reader:
 
 
 def _relation_named(parts: list[str]) -> Subject:
-    return _folded(Subject("relation", *parts))
-
-
-def _folded(subject: Subject) -> Subject:
-    return Subject(subject.kind, *(part.lower() for part in subject[1:]))
-
-
-def _query_of(create_view: str) -> str:
-    """What follows the first AS outside quotes."""
-    inside = False
-    for index, character in enumerate(create_view):
-        inside ^= character == '"'
-        if not inside and create_view.startswith(" AS ", index):
-            return create_view[index + 4 :]
-    return create_view
+    return folded(Subject("relation", *parts))

@@ -1,8 +1,8 @@
 """DuckDB: answers from memory while the file stands, and opens it only when it has moved."""
 
 import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -54,8 +54,21 @@ class DuckWarehouse(ObservingWarehouse):
 
     def wrote(self, subjects: Collection[Subject] | None) -> None:
         self._wrote = True
-        if self._memory:
-            self._memory.forget(None if self._has_triggers else subjects)
+        if not self._memory:
+            return
+        if subjects is not None and not self._has_triggers:
+            self._memory.forget(subjects)
+        elif self._memory.stands():
+            self._memory.check_outside()
+        else:
+            self._memory.forget(None)
+
+    @contextmanager
+    def unknown_writes(self) -> Iterator[None]:
+        if self._memory and self._connector.attached and self._wrote:
+            self._memory.adopt_signal()
+        with super().unknown_writes():
+            yield
 
     def close(self) -> None:
         try:

@@ -1,0 +1,1 @@
+"""Change signals for PostgreSQL. They need only read rights."""

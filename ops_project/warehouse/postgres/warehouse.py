@@ -1,0 +1,169 @@
+"""PostgreSQL: answers from memory while the snapshot stands, and scans when it has moved."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import psycopg2
+
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import TODAY, Form, Observation, Reads, Subject
+from ops_project.warehouse.base import SavedView
+from ops_project.warehouse.observing import (
+    CATALOG,
+    MISSING,
+    ObservingWarehouse,
+    Seen,
+    alias_of,
+    unknown,
+)
+from ops_project.warehouse.postgres.catalog import FIRST_USER_OID, Relation, find_relations
+from ops_project.warehouse.postgres.dependents import Dependents
+from ops_project.warehouse.postgres.functions import observe_functions
+from ops_project.warehouse.postgres.memory import Entry, Memory
+from ops_project.warehouse.postgres.server import Server
+from ops_project.warehouse.postgres.tables import Scan, Tables, in_turns
+from ops_project.warehouse.postgres.views import View, read_views
+from ops_project.warehouse.setting import Setting
+
+# A standby's snapshot can stand still across a commit. A restart may be a restored backup.
+_MOMENT = """
+select case when not pg_is_in_recovery() then concat_ws(' ', txid_current_snapshot(),
+        extract(epoch from pg_postmaster_start_time()), current_user, current_schemas(true)) end,
+    current_date::text, current_database()::text, current_schemas(true)::text[]
+"""
+_ELSEWHERE = Observation(Form.UNKNOWN, problem="it is in another database")
+_SEQUENCE = Observation(Form.DERIVED, "sequence", reads=Reads(volatile="reads a sequence"))
+_ROTATION_SECONDS = 1.0
+
+
+class _Moment(NamedTuple):
+    signal: str | None
+    today: str
+    database: str
+    path: list[str]
+
+
+class PostgresWarehouse(ObservingWarehouse):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._server = Server(setting, self.budget)
+        self._memory = Memory(setting)
+        self._dependents = Dependents(self._server, setting)
+        self._rotation_left = min(_ROTATION_SECONDS, setting.budget_seconds)
+
+    def _observe(self, subjects: list[Subject]) -> Seen:
+        seen: Seen = {}
+        try:
+            # Read first: whatever commits during the scans then moves it for the next look.
+            now = _Moment(*self._server.rows(_MOMENT)[0])
+            earlier = self._memory.recall(subjects)
+            for subject in subjects:
+                if subject == TODAY:
+                    seen[subject] = Observation(Form.STORED, now.today)
+                elif subject.database not in ("", now.database, self.setting.target.database):
+                    seen[subject] = _ELSEWHERE
+                elif now.signal and subject in earlier and earlier[subject].signal == now.signal:
+                    seen[subject] = earlier[subject].seen
+            if functions := [s for s in subjects if s.kind == "function" and s not in seen]:
+                seen |= self._functions(functions, now)
+            seen |= self._relations([s for s in subjects if s not in seen], now, earlier)
+        except psycopg2.Error as error:
+            return {subject: seen.get(subject) or unknown(error) for subject in subjects}
+        return seen
+
+    def dependent_views(self, subjects: Collection[Subject]) -> list[SavedView]:
+        return self._dependents.save(subjects)
+
+    def restore(self, view: SavedView) -> bool:
+        definition = self._dependents.restore(view)
+        if definition and view.definition:
+            self._memory.restored(view.definition, definition)
+        return definition is not None
+
+    def close(self) -> None:
+        self._server.close()
+        self._memory.save()
+        super().close()
+
+    def _functions(self, subjects: Sequence[Subject], now: _Moment) -> Seen:
+        read = partial(observe_functions, self._server, self.definitions, now.path)
+        found = self._server.in_batches(subjects, read, time.monotonic() + self.budget.seconds)
+        seen = {s: unknown(v) if isinstance(v, psycopg2.Error) else v for s, v in found.items()}
+        return self._kept(seen, now)
+
+    def _relations(
+        self, subjects: Sequence[Subject], now: _Moment, earlier: Mapping[Subject, Entry]
+    ) -> Seen:
+        deadline = time.monotonic() + self.budget.seconds
+        homes = {s: [s] if s.schema else [s._replace(schema=x) for x in now.path] for s in subjects}
+        found = find_relations(self._server, list({h for each in homes.values() for h in each}))
+        seen: Seen = {}
+        views, tables = {}, {}
+        for subject in subjects:
+            home = next((each for each in homes[subject] if each in found), None)
+            if home != subject:
+                seen[subject] = alias_of(home) if home else MISSING
+            elif found[subject].oid < FIRST_USER_OID or subject.schema == "information_schema":
+                seen[subject] = CATALOG
+            elif found[subject].kind == "S":
+                seen[subject] = _SEQUENCE
+            elif found[subject].kind == "v":
+                views[subject] = found[subject]
+            else:
+                tables[subject] = found[subject]
+        seen |= self._views(views, deadline)
+        return self._kept(seen, now) | self._tables(tables, now, earlier, deadline)
+
+    def _views(self, views: Mapping[Subject, Relation], deadline: float) -> Seen:
+        read = partial(read_views, self._server, self.definitions, self.setting.target.database)
+        found = self._server.in_batches([each.oid for each in views.values()], read, deadline)
+        seen = {}
+        for subject, relation in views.items():
+            view = found.get(relation.oid)
+            if isinstance(view, View):
+                token = digest(
+                    self._memory.original(digest(view.sql)), view.options, relation.shape
+                )
+                seen[subject] = Observation(
+                    Form.DERIVED, token, columns=relation.columns, reads=view.reads
+                )
+            else:
+                seen[subject] = unknown(view) if view else MISSING
+        return seen
+
+    def _tables(
+        self,
+        tables: Mapping[Subject, Relation],
+        now: _Moment,
+        earlier: Mapping[Subject, Entry],
+        deadline: float,
+    ) -> Seen:
+        scans = {s: Scan(each.seen, each.stamp) for s, each in earlier.items() if each.stamp}
+        reader = Tables(self._server, self.budget, tables, scans)
+        counters = {s: digest(each.version, each.shape, each.writes) for s, each in tables.items()}
+        quiet = {
+            s: scans[s].seen
+            for s in tables
+            if self.setting.thrifty and s in scans and earlier[s].counters == counters[s]
+        }
+        fresh = reader.scan([s for s in tables if s not in quiet], deadline)
+        # The counters miss things, so quiet tables are checked too: the longest unchecked first.
+        for turn in in_turns(sorted(quiet, key=lambda s: earlier[s].at), scans):
+            if self._rotation_left <= 0:
+                break
+            started = time.monotonic()
+            fresh |= reader.scan(turn, started)
+            self._rotation_left -= time.monotonic() - started
+        for subject, (seen, stamp) in fresh.items():
+            if seen.token:
+                signal = None if tables[subject].drifts else now.signal
+                self._memory.keep(subject, Entry(seen, signal, stamp, counters[subject]))
+        return quiet | {subject: scan.seen for subject, scan in fresh.items()}
+
+    def _kept(self, seen: Seen, now: _Moment) -> Seen:
+        for subject, observation in seen.items():
+            if observation.form is not Form.UNKNOWN:
+                self._memory.keep(subject, Entry(observation, now.signal))
+        return seen
