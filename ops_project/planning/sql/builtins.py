@@ -54,7 +54,12 @@ _POSTGRES = {
         to_regprocedure to_regrole to_regtype obj_description col_description shobj_description
         row_security_active mxid_age currtid2 crosstab crosstab2 crosstab3 crosstab4 connectby
         ts_stat ts_rewrite loread inet_client_addr inet_client_port inet_server_addr
-        inet_server_port enum_first enum_last enum_range get_current_ts_config amvalidate""",
+        inet_server_port enum_first enum_last enum_range get_current_ts_config amvalidate
+        has_any_column_privilege has_column_privilege has_database_privilege has_function_privilege
+        has_foreign_data_wrapper_privilege has_language_privilege has_parameter_privilege
+        has_schema_privilege has_sequence_privilege has_server_privilege has_table_privilege
+        has_tablespace_privilege has_type_privilege format_type regclass plpgsql_validator
+        getdatabaseencoding""",
     "effects": """
         set_config setseed dblink dblink_exec dblink_send_query lowrite lo_creat lo_create
         lo_export lo_from_bytea lo_import lo_put lo_truncate lo_truncate64 lo_unlink pg_notify

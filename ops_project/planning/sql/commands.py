@@ -76,6 +76,8 @@ def examine_statement(tokens: list[Token], found: Findings) -> None:
         found.not_understood(f"runs {verb.upper()}")
     elif found.dialect == "duckdb" and _ROUTINE.match(words):
         _examine_parsed(_without_parameters(tokens), found)
+    elif verb == "create" and _words(tokens[-3:]) == "with no data":
+        _examine_parsed(tokens[:-3], found)
     else:
         _examine_parsed(tokens, found)
 
@@ -129,7 +131,8 @@ def _examine_ddl(verb: str, tokens: list[Token], kind: Kind, found: Findings) ->
     found.read_only = False
     if verb != "alter":
         for item in _split_at_commas(tokens):
-            found.write(found.subject(_take_name(item, found)[0], kind))
+            name, _ = _take_name(item[1:] if _words(item[:1]) == "only" else item, found)
+            found.write(found.subject(name, kind))
         if verb == "refresh":
             found.untracked("refreshes a materialized view")
         return

@@ -60,6 +60,8 @@ def is_anti_join(node: exp.Expr, lineage: Lineage) -> bool:
         return node.kind == "ANTI" and Flow.OWN in lineage.tables(node.this)
     if isinstance(node, exp.In | exp.Exists):
         return is_negated(node) and Flow.OWN in lineage.tables(node.args.get("query") or node)
+    if isinstance(node, exp.All) and isinstance(node.parent, exp.NEQ):
+        return Flow.OWN in lineage.tables(node)
     if isinstance(node, exp.Is) and is_filter(node) and not is_negated(node):
         flow = lineage.flow(node.this)
         per_row = Flow.SUMMARY not in flow or isinstance(node.find_ancestor(*_CLAUSES), exp.Having)

@@ -88,23 +88,25 @@ class _Load:
 
     def _is_bound_by_own(self, comparison: Comparison) -> bool:
         value, bound = self.lineage.flow(comparison.value), self.lineage.flow(comparison.bound)
-        if id(comparison.node) in self.rendered and _is_literal(comparison.bound):
-            return Flow.INPUT in value
-        return Flow.OWN in bound and Flow.INPUT in value and Flow.SUMMARY not in value
+        of_new_rows = Flow.OWN not in value or (Flow.INPUT in value and Flow.SUMMARY not in value)
+        if not of_new_rows or _is_literal(comparison.value):
+            return False
+        fetched = id(comparison.node) in self.rendered and _is_literal(comparison.bound)
+        return fetched or Flow.OWN in bound
 
     def _is_strict(self, mark: Comparison) -> bool:
-        if mark.sign != ">":
+        """No row that has been loaded passes it."""
+        if mark.sign not in (">", ">="):
             return mark.sign == "<>"
         value, bound = self.lineage.flow(mark.value), self.lineage.flow(mark.bound)
-        if Flow.TRUNCATED in bound and Flow.TRUNCATED not in value:
+        if Flow.LOWERED in bound or (Flow.TRUNCATED in bound and Flow.TRUNCATED not in value):
             return False
-        looks_back = Flow.LOWERED in bound or (
-            _is_literal(mark.bound) and any(map(moves_back, mark.bound.walk()))
-        )
-        value_node = mark.value.unnest()
-        return not looks_back and not (
-            isinstance(value_node, exp.Add) and _is_literal(value_node.expression)
-        )
+        if _is_literal(mark.bound) and any(map(moves_back, mark.bound.walk())):
+            return False
+        shifted = mark.value.unnest()
+        if isinstance(shifted, exp.Add) and _is_literal(shifted.expression):
+            return False
+        return mark.sign == ">" or Flow.COMPUTED in bound
 
     def _excludes_loaded_rows(self, node: exp.Expr) -> bool:
         if id(node) in self.rendered and isinstance(node, exp.In):
@@ -129,15 +131,21 @@ class _Load:
             next_one = Flow.SUMMARY | Flow.COMPUTED in bound or (literal and not has_floor)
             if mark.sign == "=" and next_one:
                 return True
-        return False
+        # `ts - (select max(ts) from this) <= 7`
+        return has_floor and any(
+            found.sign in ("<", "<=")
+            and _is_literal(found.bound)
+            and Flow.OWN | Flow.SUMMARY | Flow.INPUT in self.lineage.flow(found.value)
+            for found in self.comparisons
+        )
 
     def _is_backlog(self, query: exp.Expr | None) -> bool:
         """Input rows, narrowed by what has been loaded."""
         if query is None:
             return False
-        tables = self.lineage.tables(query)
-        return Flow.INPUT in tables and (
-            Flow.OWN in tables or any(id(n) in self.rendered for n in self.lineage.reach(query))
+        marks = {id(mark.node) for mark in self.marks} | self.rendered
+        return self.lineage.tables(query) == Flow.OWN | Flow.INPUT or any(
+            id(node) in marks for node in self.lineage.reach(query)
         )
 
     def _has_limit(self) -> bool:

@@ -139,6 +139,9 @@ class Lineage:
             return _merged(map(self.flow, [*node.expressions, *_starred(node)]))
         if isinstance(node, exp.Column):
             return _merged(map(self.flow, [] if node.is_star else self.origins(node)))
+        if isinstance(node, exp.Star) and isinstance(node.parent, exp.Func):
+            counted = node.find_ancestor(exp.Select)
+            return _merged(map(self.flow, _sources(counted)[:1] if counted else []))
         if isinstance(node, exp.Predicate | exp.With | exp.Order):
             return Flow.NONE
         parts = [node.this] if isinstance(node, exp.Window) else node.iter_expressions()
@@ -177,9 +180,12 @@ def moves_back(node: exp.Expr) -> bool:
 
 
 def _is_negative(amount: exp.Expr) -> bool:
-    if isinstance(amount, exp.Paren | exp.Interval | exp.Cast | exp.Mul):
+    wraps = isinstance(amount, exp.Paren | exp.Interval | exp.Cast | exp.Mul)
+    if wraps or function_name(amount).startswith("to_"):
         return any(map(_is_negative, amount.iter_expressions()))
-    return isinstance(amount, exp.Neg) or (amount.is_string and amount.name.startswith("-"))
+    return isinstance(amount, exp.Neg | exp.Sub) or (
+        amount.is_string and amount.name.startswith("-")
+    )
 
 
 def _is_single_value(node: exp.Expr) -> bool:

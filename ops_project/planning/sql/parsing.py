@@ -69,6 +69,7 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     for token in tokens:
         if token.token_type is TokenType.R_PAREN:
             token.comments = [exp.SQLGLOT_ANONYMOUS]
+    tokens = _without_lambda_heads(tokens) if adapter == "duckdb" else tokens
     previous = _parsing.set(True)
     try:
         [tree] = dialect_of(adapter).parser().parse(tokens, sql)
@@ -77,6 +78,23 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     finally:
         _parsing.reset(previous)
     return None if isinstance(tree, exp.Command) else tree
+
+
+def _without_lambda_heads(tokens: list[Token]) -> list[Token]:
+    """DuckDB prints `(lambda x: x + 1)`, which sqlglot rejects. Only the body reads anything."""
+    kept, index = [], 0
+    while index < len(tokens):
+        token = tokens[index]
+        if token.token_type is TokenType.VAR and token.text.lower() == "lambda":
+            end = index + 2
+            while end < len(tokens) and tokens[end].token_type is TokenType.COMMA:
+                end += 2
+            if end < len(tokens) and tokens[end].token_type is TokenType.COLON:
+                index = end + 1
+                continue
+        kept.append(token)
+        index += 1
+    return kept
 
 
 def is_string(token: Token) -> bool:

@@ -32,8 +32,12 @@ def examine_source(table: exp.Table, ctes: Ctes, found: Findings) -> None:
 
 
 def _is_plain_call(table: exp.Table) -> bool:
-    """DuckDB's `histogram(t, x)` names its table in an argument."""
-    call = table.this.expression if isinstance(table.this, exp.Dot) else table.this
+    """DuckDB's `histogram(t, x)` and Snowflake's `table('t')` name a table in an argument."""
+    call = table.this
+    if call and function_name(call) == "table":
+        call = call.expressions[0]
+    if isinstance(call, exp.Dot):
+        call = call.expression
     if isinstance(call, exp.Func):
         return function_name(call) != "histogram"
     return bool(table.args.get("rows_from"))
