@@ -49,6 +49,7 @@ class Database(ABC):
         self._engine = engine
         self._connection: Connection | None = None
         self._turn = threading.RLock()
+        self._impatient_until = 0.0
 
     @abstractmethod
     def presence(self) -> Presence: ...
@@ -82,8 +83,13 @@ class Database(ABC):
             except UnreadableError as error:
                 raise self.damaged(str(error)) from None
             except DBAPIError as error:
-                give_up = give_up or time.monotonic() + patience
-                if not self._will_pass(error) or time.monotonic() >= give_up:
+                now = time.monotonic()
+                give_up = give_up or now + patience
+                if not self._will_pass(error):
+                    raise self._explain(error) from None
+                if now >= give_up or now < self._impatient_until:
+                    # One outage is waited for once, not again by each operation that follows.
+                    self._impatient_until = now + patience
                     raise self._explain(error) from None
             time.sleep(0.1)
 

@@ -3,11 +3,11 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 
 from ops_project.errors import BusyError, OpsError
 from ops_project.ledger.codec import storable
@@ -79,10 +79,8 @@ class Locks:
 
     def any_held(self, connection: Connection) -> str | None:
         """The holder of some lock, if there is one. Clears away the locks of the dead."""
-        names: Sequence[str] = connection.scalars(
-            select(claims.c.name).order_by(claims.c.name)
-        ).all()
-        rivals = [self._rival(connection, name) for name in names]
+        one_each = select(func.min(claims.c.name)).group_by(claims.c.owner).order_by(claims.c.owner)
+        rivals = [self._rival(connection, key) for key in connection.scalars(one_each).all()]
         return next((rival.holder for rival in rivals if rival), None)
 
     def close(self) -> None:
@@ -139,11 +137,13 @@ class Locks:
         if found.owner == self._owner:
             if found.token in self._tokens:
                 return _Rival(found.holder, True)
+            connection.execute(_RELEASE, {"name": key, "token": found.token})
         elif self._presence.is_present(connection, found.owner):
             return _Rival(found.holder, True)
-        elif not self._presence.is_dead(connection, found.owner):
+        elif self._presence.is_dead(connection, found.owner):
+            connection.execute(delete(claims).where(claims.c.owner == found.owner))
+        else:
             return _Rival(found.holder, False)
-        connection.execute(_RELEASE, {"name": key, "token": found.token})
         return None
 
     def _release(self, key: str, token: str) -> bool:

@@ -30,7 +30,6 @@ class SqliteDatabase(Database):
         super().__init__(create_engine("sqlite://", creator=self._connect, poolclass=NullPool))
         self.name = str(path)
         self._path = path
-        self._writable = False
 
     def presence(self) -> "FilePresence":
         return FilePresence(self, self._path.with_name("ledger-locks"))
@@ -44,14 +43,14 @@ class SqliteDatabase(Database):
         return sqlite3.connect(self._path, timeout=5, isolation_level=None, check_same_thread=False)
 
     def _begin_writing(self, connection: Connection) -> None:
-        if not self._writable:
+        if not connection.info.get("checked"):
             # Look before the first write, so that a damaged file stays as it was found.
             verdict: str = connection.exec_driver_sql("pragma quick_check(1)").scalar_one()
             if verdict != "ok":
                 raise self.damaged(verdict.splitlines()[-1])
             connection.exec_driver_sql("pragma journal_mode = wal").close()
             connection.exec_driver_sql("pragma synchronous = normal")
-            self._writable = True
+            connection.info["checked"] = True
         connection.exec_driver_sql("begin immediate")
 
     def _has_tables(self, connection: Connection) -> bool:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Executable, Select, bindparam, delete, func, select
 
 from ops_project.ledger import codec, history, schema
 from ops_project.ledger.database import Database
@@ -89,7 +89,7 @@ class Ledger:
     def finished_runs(self, scope: str, after: int) -> list[tuple[int, RunReport]]:
         """Runs in order of finishing, each with the number to pass next time. Start from 0."""
         runs = schema.runs.c
-        query: Select[Any, Any] = (
+        query: Select[int, bytes] = (
             select(runs.finish_number, runs.body)
             .where(runs.scope == digest(scope), runs.finish_number > after)
             .order_by(runs.finish_number)
@@ -140,12 +140,12 @@ class Ledger:
     def is_locked(self, name: str) -> bool:
         return self.locks.is_locked(name)
 
-    def _records(self, query: Select[Any], given: dict[str, str]) -> dict[str, Record]:
+    def _records(self, query: Executable, given: dict[str, str]) -> dict[str, Record]:
         return self.database.read(lambda c: codec.decode_records(c.scalars(query, given).all()))
 
     def _values(self, which: ColumnElement[bool]) -> dict[str, Any]:
         values = schema.values.c
-        query: Select[Any, Any] = select(values.name, values.body).where(which)
+        query: Select[str, bytes] = select(values.name, values.body).where(which)
         return self.database.read(
             lambda c: {name: codec.decode_value(body) for name, body in c.execute(query).all()}
         )

@@ -1,0 +1,80 @@
+"""Passwords reach neither the ledger nor its errors."""
+
+import traceback
+from dataclasses import replace
+
+import pytest
+
+from ops_project.errors import OpsError
+from ops_project.ledger.store import open_ledger
+from ops_project.planning.facts import Code, Reads
+from ops_project.planning.outcome import SourceAge, Verification
+from ops_project.redaction import MASK, redact, register_secret
+from tests.ledger.samples import BUILT, RECORD, REPORT
+
+SECRET = 'hunter"2'
+
+
+def test_stored_prose_is_redacted(ledger):
+    register_secret(SECRET)
+    leak = f"login with {SECRET} failed"
+    ledger.save("w", [replace(RECORD, message=leak, code=Code("f", Reads(volatile=leak)))])
+    ledger.put("w", "incident", {"errors": [leak, SECRET]})
+    report = replace(
+        REPORT,
+        outcomes=(replace(BUILT, detail=leak, message=leak),),
+        request={"vars": {"key": SECRET}},
+        errors=(leak,),
+        notes=(leak,),
+        source_ages=(SourceAge("s", "runtime error", 0, message=leak),),
+        verification=Verification(wrong={"a": leak}, unproven={"b": leak}),
+    )
+    ledger.save_run("w", report)
+    stored = repr((ledger.records("w"), ledger.items("w", ""), ledger.runs("w")))
+    assert "hunter" not in stored
+    assert stored.count(MASK) == 12
+    with (
+        ledger.lock("a", holder=leak, timeout=0),
+        pytest.raises(OpsError, match=r"login with \*+ failed"),
+        ledger.lock("a", holder="me", timeout=0),
+    ):
+        pass
+
+
+def test_a_password_that_is_also_a_name_changes_no_name(ledger):
+    for word in ("analytics", "shop", "1234"):
+        register_secret(word)
+    value = {"model.shop.sales": "1234" * 8, "ids": ["model.shop.sales"]}
+    ledger.save("analytics", [RECORD])
+    ledger.put("analytics", "baseline", value)
+    ledger.save_run("analytics", REPORT)
+    assert ledger.record("analytics", RECORD.key) == RECORD
+    assert ledger.get("analytics", "baseline") == value
+    assert ledger.last_run("analytics") == REPORT
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("postgresql://analyst:{password}@{server}/postgres", "authentication failed"),
+        ("postgresql://analyst:x@{password}@{server}/postgres", "authentication failed"),
+        ("postgresql://{server}/postgres?user=analyst&password={password}", "authentication"),
+        ("postgresql://analyst:{password}@{server}/db?sslmode=often", "invalid sslmode"),
+        ("postgresql://analyst:{password}@{server}/db?colour=red", "malformed"),
+        ("postgresql://analyst:{password}@[{server}/db", "malformed"),
+        ("postgresql://analyst:{password}/db", "malformed"),
+        ("mysql://analyst:{password}@{server}/db", "does not start with postgresql://"),
+        ("password={password}", "does not start with postgresql://"),
+    ],
+)
+def test_a_bad_url_never_shows_its_password(postgres, tmp_path, url, cause):
+    url = url.format(password=SECRET, server=f"{postgres.host}:{postgres.port}")
+    with pytest.raises(OpsError, match=cause) as raised:
+        open_ledger(url, tmp_path)
+    assert "hunter" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_the_urls_password_becomes_a_known_secret(postgres, tmp_path):
+    with pytest.raises(OpsError, match='database "absent" does not exist'):
+        open_ledger(postgres.url("absent"), tmp_path)
+    assert redact(postgres.password) == MASK
