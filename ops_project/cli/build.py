@@ -80,13 +80,13 @@ def plan(request: RunRequest, as_json: bool, verbose: bool, quiet: bool) -> None
 
 
 @options.command("refresh")
-@request_options(options.EXECUTION)
+@request_options(options.SELECTION, options.EXECUTION)
 @_output_options
 def refresh(request: RunRequest, as_json: bool, verbose: bool, quiet: bool) -> None:
     """Do one pass of the sensor's work, for use from cron.
 
     Builds the nodes that follow their data and have a change to consume. Nodes with a cadence
-    tag are left to their schedules.
+    tag are left to their schedules. A selection narrows it further.
     """
     with watching(as_json, quiet=quiet) as (listener, cancel):
         from ops_project.workflows.refresh import refresh

@@ -22,8 +22,9 @@ def check_port(host: str, port: int) -> None:
         socket.create_server((host, port), family=family).close()
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else error
         raise OpsError(
-            f"cannot listen on port {port} of {host}: {os.strerror(number) if number > 0 else error}",
+            f"cannot listen on port {port} of {host}: {cause}",
             "choose another with --port or --host, or stop what is using it",
         ) from None
 

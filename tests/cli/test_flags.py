@@ -1,0 +1,136 @@
+"""dbt's flags and variables mean what they mean to dbt."""
+
+import datetime
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from ops_project.cli import options
+from ops_project.engine.request import RunRequest
+from ops_project.errors import OpsError
+from ops_project.planning.selection import Selection
+from ops_project.project.location import Location
+
+
+@options.command("probe")
+@options.request_options()
+def probe(request: RunRequest) -> RunRequest:
+    return request
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    (tmp_path / "dbt_project.yml").touch()
+    (tmp_path / "profiles.yml").touch()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path.resolve()
+
+
+def parse(*args: str, **env: str) -> RunRequest:
+    result = CliRunner().invoke(probe, args, env=env, standalone_mode=False, catch_exceptions=False)
+    return result.return_value
+
+
+def test_no_flags_is_the_default_request(root: Path) -> None:
+    assert parse() == RunRequest(Location(root, root))
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["-s", "a", "b+", "--exclude", "c", "d"],
+        ["--select", "a b+", "--exclude", "c  d"],
+        ["-s", "a", "--exclude", "c", "-s", "b+", "--exclude", "d"],
+        ["--select=a", "b+", "--exclude=c", "d"],
+        ["-sa", "b+", "--threads", "2", "--exclude", "c", "d", "-x"],
+        ["--models", "a", "b+", "--exclude", "c", "d"],
+    ],
+)
+def test_several_values_follow_one_flag(args: list[str]) -> None:
+    assert parse(*args).selection == Selection(("a", "b+"), ("c", "d"))
+
+
+def test_every_flag_reaches_the_request(root: Path) -> None:
+    request = parse(
+        *("--resource-type", "model", "SEED", "--exclude-resource-type", "unit_test"),
+        *("--indirect-selection", "cautious", "--threads", "3", "-x", "-f", "--empty"),
+        *("--sample", "3 days", "--event-time-start", "2026-01-01"),
+        *("--event-time-end", "2026-01-02 06:00:00", "--defer", "--favor-state"),
+        *("--state", "old", "--defer-state", "/prod", "--target-path", "out"),
+        *("--store-failures", "--warn-error", "--warn-error-options", "{error: all}"),
+        *("--force", "--verify", "-t", "ci", "--profile", "other", "--profiles-dir", "secrets"),
+        *("--vars", "{day: 2026-01-01, n: 7}"),
+    )
+    variables = {"day": datetime.date(2026, 1, 1), "n": 7}
+    assert request == RunRequest(
+        Location(root, root / "secrets", "ci", "other", variables),
+        selection=Selection(
+            resource_types=("model", "seed"),
+            exclude_resource_types=("unit_test",),
+            indirect_selection="cautious",
+        ),
+        threads=3,
+        fail_fast=True,
+        full_refresh=True,
+        empty=True,
+        sample="3 days",
+        event_time_start="2026-01-01T00:00:00",
+        event_time_end="2026-01-02T06:00:00",
+        defer=True,
+        favor_state=True,
+        state=root / "old",
+        defer_state=Path("/prod"),
+        store_failures=True,
+        warn_error=True,
+        warn_error_options="{error: all}",
+        target_path=root / "out",
+        force=True,
+        verify=True,
+    )
+
+
+def test_each_variable_is_the_one_that_dbt_reads() -> None:
+    from dbt.cli.main import build
+
+    theirs = {flag: param.envvar for param in build.params for flag in param.opts}
+    for param in probe.params:
+        if param.name not in ("force", "verify"):
+            assert [theirs[flag] for flag in param.opts] == [param.envvar] * len(param.opts)
+
+
+def test_a_flag_beats_the_engine_variable_which_beats_the_old_one() -> None:
+    assert parse(DBT_TARGET="a").location.target == "a"
+    assert parse(DBT_TARGET="a", DBT_ENGINE_TARGET="b").location.target == "b"
+    assert parse("-t", "c", DBT_TARGET="a", DBT_ENGINE_TARGET="b").location.target == "c"
+    assert parse(DBT_FAIL_FAST="true").fail_fast
+    assert not parse("--no-fail-fast", DBT_FAIL_FAST="true").fail_fast
+    assert not parse(DBT_FULL_REFRESH="false").full_refresh
+    assert parse(DBT_RESOURCE_TYPES="model seed").selection.resource_types == ("model", "seed")
+
+
+def test_state_is_relative_to_the_project_as_in_dbt(root: Path) -> None:
+    (root / "inner").mkdir()
+    (root / "inner/dbt_project.yml").touch()
+    assert parse("--project-dir", "inner", "--state", "old").state == root / "inner/old"
+
+
+def test_selector_wins_as_in_dbt_but_says_so() -> None:
+    args = ["--selector", "nightly", "-s", "a", "--exclude", "b"]
+    result = CliRunner().invoke(probe, args, standalone_mode=False)
+    assert result.return_value.selection == Selection(selector="nightly")
+    assert "--select is ignored" in result.stderr
+    assert "--exclude is ignored" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["-s", ""], "--select is empty"),
+        (["--event-time-start", "2026-01-01"], "go together"),
+        (["--event-time-start", "2026-01-02", "--event-time-end", "2026-01-01"], "before"),
+    ],
+)
+def test_flags_that_make_no_sense_are_refused(args: list[str], cause: str) -> None:
+    with pytest.raises(OpsError, match=cause):
+        parse(*args)
