@@ -1,6 +1,6 @@
 """What the built-in functions and schemas of each warehouse depend on, beyond their arguments.
 
-Every name is in lower case. `COMMON` applies everywhere; the other keys are sqlglot dialects.
+Every name is in lower case. `_COMMON` applies everywhere; the other keys are sqlglot dialects.
 """
 
 from dataclasses import dataclass, fields
@@ -21,9 +21,14 @@ class Builtins:
     """Those of the above that are called without parentheses."""
     state_prefixes: frozenset[str]
     """Families of functions that belong to `state`."""
+    system_catalogs: frozenset[str]
     system_schemas: frozenset[str]
     system_prefixes: frozenset[str]
     """How the names of system views begin, where they need no schema."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 _COMMON = {
@@ -37,7 +42,7 @@ _COMMON = {
     "state": """
         currval lastval current_setting current_schema current_schemas current_database
         current_catalog version""",
-    "effects": "nextval setval",
+    "effects": "nextval setval http http_get http_post http_put http_patch http_delete http_head",
     "bare": """
         current_date current_time current_timestamp localtime localtimestamp current_user
         session_user current_role current_schema current_catalog""",
@@ -68,7 +73,7 @@ _POSTGRES = {
         gin_clean_pending_list query_to_xml query_to_xml_and_xmlschema""",
     "bare": "user",
     "state_prefixes": """
-        pg_ txid_ lo_ dblink_ http_ binary_upgrade_ query_to_xml table_to_xml cursor_to_xml
+        pg_ txid_ lo_ dblink_ binary_upgrade_ query_to_xml table_to_xml cursor_to_xml
         schema_to_xml database_to_xml""",
     "system_schemas": "pg_catalog pg_toast",
     "system_prefixes": "pg_",
@@ -82,7 +87,7 @@ _SPARK = {
         cloud_files_state vector_search http_request remote_query reflect try_reflect java_method
         input_file_name identifier""",
     "state_prefixes": "read_ ai_",
-    "system_schemas": "system",
+    "system_catalogs": "system",
 }
 
 _BY_DIALECT: dict[str, dict[str, str]] = {
@@ -104,8 +109,9 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
             remove_grammar_extension""",
         "state_prefixes": """
             duckdb_ pragma_ pg_ postgres_ mysql_ sqlite_ iceberg_ delta_scan ducklake_ odbc_
-            bigquery_ http_""",
-        "system_schemas": "pg_catalog system",
+            bigquery_""",
+        "system_catalogs": "system",
+        "system_schemas": "pg_catalog",
         "system_prefixes": "duckdb_ pg_ pragma_ sqlite_",
     },
     "postgres": _POSTGRES,
@@ -129,7 +135,7 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
             current_session current_statement current_transaction current_version
             current_warehouse get_query_operator_stats""",
         "state_prefixes": "system$ ai_",
-        "system_schemas": "snowflake",
+        "system_catalogs": "snowflake",
     },
     "bigquery": {
         "state": "external_query appends changes external_object_transform",
@@ -142,7 +148,7 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
         "today": "yesterday",
         "moment": "now64 nowinblock rand32 rand64 randcanonical generateuuidv4 generateuuidv7",
         "state_prefixes": "dictget joinget",
-        "system_schemas": "system",
+        "system_catalogs": "system",
     },
     "oracle": {"bare": "sysdate systimestamp user", "moment": "user", "state": "sys_context"},
     "tsql": {"bare": "system_user", "state": "openquery openrowset", "system_schemas": "sys"},
@@ -153,25 +159,25 @@ PURE_IN_A_STATE_FAMILY = frozenset(
     {"pg_typeof", "pg_size_pretty", "pg_size_bytes", "pg_column_size"}
 )
 
-FILE_READERS = frozenset(
+FILE_READERS = _words(
     """
     glob parquet_scan parquet_metadata parquet_schema parquet_file_metadata parquet_kv_metadata
     parquet_full_metadata parquet_bloom_probe parquet_page_index read_avro read_blob read_csv
     read_csv_auto read_json read_json_auto read_json_objects read_json_objects_auto read_ndjson
     read_ndjson_auto read_ndjson_objects read_parquet read_single_csv_file read_single_json_file
     read_single_parquet_file read_text read_xlsx sniff_csv st_read
-    """.split()
+    """
 )
 """DuckDB's table functions whose first argument is a path, a glob or a list of them."""
 
-RESERVED = frozenset("all any array columns exists grouping row some table try unpack".split())
+RESERVED = _words("all any array columns exists grouping row some table try unpack")
 """Words that look like calls, though no function can take their place."""
 
-SYNTAX = RESERVED | frozenset(
+SYNTAX = RESERVED | _words(
     """
-    at before bernoulli by cast conflict exclude extract group key materialized rename repeatable
+    at before bernoulli by cast check conflict exclude extract group key materialized rename repeatable
     reservoir safe_cast sets system to try_cast zone
-    """.split()
+    """
 )
 """Words that a parenthesis can follow as a matter of grammar."""
 
@@ -181,7 +187,7 @@ def builtins_of(dialect: str) -> Builtins:
     own = _BY_DIALECT.get(dialect, {})
     return Builtins(
         *(
-            frozenset(f"{_COMMON.get(field.name, '')} {own.get(field.name, '')}".split())
+            _words(f"{_COMMON.get(field.name, '')} {own.get(field.name, '')}")
             for field in fields(Builtins)
         )
     )

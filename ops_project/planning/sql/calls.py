@@ -97,7 +97,7 @@ def _qualified_name(tokens: list[Token], index: int, found: Findings) -> list[Pa
 def _is_remote_service(namespace: str, found: Findings) -> bool:
     if found.dialect == "bigquery":
         return namespace in ("ml", "ai")
-    return namespace in found.builtins.system_schemas and namespace not in ("pg_catalog", "system")
+    return found.dialect == "snowflake" and namespace in ("snowflake", "information_schema")
 
 
 def _argument_count(tokens: list[Token], index: int) -> int:

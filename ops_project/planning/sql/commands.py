@@ -49,7 +49,7 @@ _ROUTINE = re.compile(
     r"create(?: or replace)?(?: temp| temporary)? (?:macro|function|procedure)(?= )"
 )
 _SEARCH_PATH = re.compile(r"use |set (?:session |local )?(?:search_path|schema) ")
-_INSPECTING = frozenset({"show", "describe", "desc", "list", "ls"})
+_INSPECTING = re.compile(r"(?:show|describe|desc|list|ls)\b|pragma (?:show|table_info|database_)")
 _RUNNING = frozenset({"call", "do", "execute", "exec", "begin", "declare", "explain", "prepare"})
 _LEADING_WORDS = 12
 
@@ -57,7 +57,9 @@ _LEADING_WORDS = 12
 def examine_statement(tokens: list[Token], found: Findings) -> None:
     words = _words(tokens[:_LEADING_WORDS])
     verb = words.partition(" ")[0]
-    if _HOUSEKEEPING.match(words):
+    if _INSPECTING.match(words):
+        found.untracked("reads the warehouse's catalog")
+    elif _HOUSEKEEPING.match(words):
         found.read_only = False
         found.search_path_changed |= bool(_SEARCH_PATH.match(words))
         if verb == "set":
@@ -70,14 +72,12 @@ def examine_statement(tokens: list[Token], found: Findings) -> None:
     elif match := _ON_OBJECTS.match(words):
         rest = _after(tokens, len(match[0].split()))
         _examine_ddl(verb, rest, "function" if match["function"] else "relation", found)
-    elif verb in _INSPECTING:
-        found.untracked("reads the warehouse's catalog")
     elif verb in _RUNNING:
         found.not_understood(f"runs {verb.upper()}")
     elif found.dialect == "duckdb" and _ROUTINE.match(words):
         _examine_parsed(_without_parameters(tokens), found)
-    elif verb == "create" and _words(tokens[-3:]) == "with no data":
-        _examine_parsed(tokens[:-3], found)
+    elif verb == "create":
+        _examine_parsed(_without_storage_clauses(tokens), found)
     else:
         _examine_parsed(tokens, found)
 
@@ -110,6 +110,15 @@ def _without_parameters(tokens: list[Token]) -> list[Token]:
     start = [token.token_type for token in tokens].index(TokenType.L_PAREN)
     end = next(index for index, depth in _depths(tokens) if index > start and not depth)
     return tokens[: start + 1] + tokens[end:]
+
+
+def _without_storage_clauses(tokens: list[Token]) -> list[Token]:
+    """sqlglot cannot read these two, and neither bears on what is read."""
+    for index, token in enumerate(tokens):
+        opens = token.token_type in (TokenType.ON, TokenType.WITH)
+        if opens and _words(tokens[index : index + 3]) in ("on commit drop", "with no data"):
+            return tokens[:index] + tokens[index + 3 :]
+    return tokens
 
 
 def _depths(tokens: list[Token]) -> Iterator[tuple[int, int]]:

@@ -27,6 +27,9 @@ class Unsettled:
     """It adds the same rows again on every run."""
 
 
+_APPENDS = Unsettled("appends its rows on every run", appends=True)
+
+
 def unsettled(
     full_sql: str,
     incremental_sql: str,
@@ -45,8 +48,10 @@ def unsettled(
     try:
         tree = _query(incremental_sql, adapter)
         full = _query(full_sql, adapter) if queried_self else None
-        load = _Load(tree, full, Lineage(tree, this, adapter, database))
-        return load.verdict(inserts_only)
+        lineage = Lineage(tree, this, adapter, database)
+        if not lineage.reads_itself and not queried_self:
+            return _APPENDS if inserts_only else None
+        return _Load(tree, full, lineage).verdict(inserts_only)
     except Exception:  # Any text can arrive here, and doubt only costs a build.
         return Unsettled("has incremental SQL that could not be followed", appends=False)
 
@@ -81,8 +86,10 @@ class _Load:
         if inserts_only and readmits:
             return Unsettled("has a watermark that lets it insert the same rows again", True)
         if inserts_only and not guards:
-            return Unsettled("appends its rows on every run", appends=True)
-        if not guards and Flow.COMPUTED in self.lineage.flow(self.tree):
+            return _APPENDS
+        # A lookback is itself arithmetic, and `select *` can carry it into the output.
+        adding = Flow.MIXED if readmits else Flow.COMPUTED
+        if not guards and adding in self.lineage.flow(self.tree):
             return Unsettled("adds to its own values on every run", appends=False)
         return None
 

@@ -24,6 +24,8 @@ class Flow(Flag):
     """The own part stands for many rows, as a watermark does."""
     COMPUTED = auto()
     """The own part went through arithmetic or concatenation."""
+    MIXED = auto()
+    """That computation took in an input too."""
     LOWERED = auto()
     """The own part was moved back."""
     TRUNCATED = auto()
@@ -50,6 +52,10 @@ class Lineage:
                 self._ctes[id(node)] = cte
             elif _may_be(subject_from(name_parts(node), adapter, database), this):
                 self._own.add(id(node))
+
+    @property
+    def reads_itself(self) -> bool:
+        return bool(self._own)
 
     def reach(self, root: exp.Expr) -> Iterator[exp.Expr]:
         """Every node under the root, and under the CTEs that it uses."""
@@ -150,7 +156,7 @@ class Lineage:
             return Flow.OWN | Flow.SUMMARY | Flow.COMPUTED
         if "trunc" in function_name(node):
             flow |= Flow.TRUNCATED
-        return flow | self._effect(node) if Flow.OWN in flow else flow
+        return flow | _effect(node, flow) if Flow.OWN in flow else flow
 
     def _is_next_after_own(self, minimum: exp.Expr) -> bool:
         """`select min(day) from source where day > (select max(day) from this)`."""
@@ -159,15 +165,17 @@ class Lineage:
             return False
         return self.tables(select) == Flow.OWN | Flow.INPUT
 
-    def _effect(self, node: exp.Expr) -> Flow:
-        name, effect = function_name(node), Flow.NONE
-        if _AGGREGATE.fullmatch(name):
-            effect |= Flow.SUMMARY
-        if isinstance(node, _ARITHMETIC) or _COMBINING.fullmatch(name):
-            effect |= Flow.COMPUTED
-        if name == "min" or moves_back(node):
-            effect |= Flow.LOWERED
-        return effect
+
+def _effect(node: exp.Expr, operands: Flow) -> Flow:
+    """What an operation does to the own part of its operands."""
+    name, effect = function_name(node), Flow.NONE
+    if _AGGREGATE.fullmatch(name):
+        effect |= Flow.SUMMARY
+    if isinstance(node, _ARITHMETIC) or _COMBINING.fullmatch(name):
+        effect |= Flow.COMPUTED | (Flow.MIXED if Flow.INPUT in operands else Flow.NONE)
+    if name == "min" or moves_back(node):
+        effect |= Flow.LOWERED
+    return effect
 
 
 def moves_back(node: exp.Expr) -> bool:

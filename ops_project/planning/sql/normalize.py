@@ -25,8 +25,8 @@ def without_comments(sql: str, adapter: str) -> str:
         tokens = tokenize(sql, adapter)
     except SqlglotError:
         return sql
-    if any(token.token_type is TokenType.NUMBER and token.text[-1] == "-" for token in tokens):
-        return sql  # sqlglot misses the comment in `1e--`.
+    if any(token.token_type is TokenType.NUMBER and token.text[-1] in "eE-" for token in tokens):
+        return sql  # Warehouses disagree on whether `1e--` starts a comment.
     # BigQuery's project names hold dashes, which spaces would turn into subtractions.
     operators = _OPERATOR - {"-"} if dialect == "bigquery" else _OPERATOR
     pieces: list[str] = []

@@ -69,6 +69,8 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     for token in tokens:
         if token.token_type is TokenType.R_PAREN:
             token.comments = [exp.SQLGLOT_ANONYMOUS]
+        elif token.token_type is TokenType.UNNEST and dialect_name(adapter) == "postgres":
+            token.token_type = TokenType.VAR  # As a keyword it cannot open a join in parentheses.
     tokens = _without_lambda_heads(tokens) if adapter == "duckdb" else tokens
     previous = _parsing.set(True)
     try:

@@ -19,7 +19,7 @@ _FILE_FORMATS = frozenset({"avro", "binaryfile", "csv", "delta", "json", "orc", 
 def examine_source(table: exp.Table, ctes: Ctes, found: Findings) -> None:
     parts = name_parts(table)
     if not parts:
-        if not _is_plain_call(table):
+        if not _is_transparent(table):
             found.untracked("reads a relation whose name is computed")
     elif cte_named(table, ctes, found.adapter) or _is_bare_call(parts, found):
         return
@@ -31,7 +31,7 @@ def examine_source(table: exp.Table, ctes: Ctes, found: Findings) -> None:
         found.read(found.subject(parts))
 
 
-def _is_plain_call(table: exp.Table) -> bool:
+def _is_transparent(table: exp.Table) -> bool:
     """DuckDB's `histogram(t, x)` and Snowflake's `table('t')` name a table in an argument."""
     call = table.this
     if call and function_name(call) == "table":
@@ -40,7 +40,7 @@ def _is_plain_call(table: exp.Table) -> bool:
         call = call.expression
     if isinstance(call, exp.Func):
         return function_name(call) != "histogram"
-    return bool(table.args.get("rows_from"))
+    return isinstance(call, exp.Values | exp.Subquery) or bool(table.args.get("rows_from"))
 
 
 def _is_bare_call(parts: list[Part], found: Findings) -> bool:
@@ -62,7 +62,8 @@ def _is_file(table: exp.Table, parts: list[Part], found: Findings) -> bool:
 def _why_untracked(table: exp.Table, parts: list[Part], found: Findings) -> str | None:
     names = ".".join(text for text, _ in parts).lower().split(".")
     builtins = found.builtins
-    if not builtins.system_schemas.isdisjoint(names[:-1]) or names[-1].startswith("__tables_"):
+    in_catalog = len(names) > 1 and names[0] in builtins.system_catalogs
+    if in_catalog or not builtins.system_schemas.isdisjoint(names[-2:]):
         return f"reads the system view {'.'.join(names[-2:])}"
     if len(parts) == 1 and names[0].startswith(tuple(builtins.system_prefixes)):
         return f"reads the system view {names[0]}"

@@ -36,6 +36,7 @@ duckdb | create table if not exists x (a int); from x | x
 duckdb | create macro m(a, b := 2) as a + (select max(x) from t) | t
 duckdb | set variable latest = (select max(a) from t) | t
 duckdb | copy t to 'out.csv' | t
+duckdb | select http_status(a) from db.system.t | system.t
 postgres | with recursive a as (table b), b as (select * from c) select * from a | c
 postgres | with "A" as (select 1) select * from A, "A" | a
 postgres | select * from t x for update of x | t
@@ -44,6 +45,7 @@ postgres | select case when a then 'today' else 'now' end, 'now'::text, $1 from 
 postgres | select "current_date", t.user, age(a, b), 1 as "user" from public.user t | public.user
 postgres | update t set a = u.a from u where t.id = u.id | u
 postgres | insert into t select * from t | t
+postgres | create temp table x on commit drop as table t; insert into y select * from x | t
 postgres | merge into t using u on t.a = u.a when not matched then insert (a) values (1) | u
 postgres | create materialized view m as select * from t with no data | t
 snowflake | select a:b, $1 from raw.t, lateral flatten(input => a) | RAW.T
@@ -72,7 +74,7 @@ FUNCTIONS = """
 duckdb | select IfNull(a, 1), len(a), floor(a), left(a, 1), mod(a, 2) | floor ifnull left len mod
 duckdb | select a.upper().trim() from s.rows_of(1) t(a) | a.upper rows_of s.rows_of trim upper
 duckdb | with c(a) as materialized (select f(1)::decimal(9, 2)) from c where a in (1) | f
-postgres | select s.merge(1), "Odd"(2), substring(a from 1), cast(a as char(1)) | Odd s.merge substring
+postgres | select s.merge(1), "Odd"(2), substring(a from 1), a::char(1) | Odd s.merge substring
 postgres | select mode() within group (order by a), count(*) filter (where b) over () | count mode
 bigquery | select safe.parse_date('%F', a), `p.d.f`(1) | d.f parse_date
 """
@@ -179,6 +181,7 @@ bigquery | select * from d.t for system_time as of a
 bigquery | select @@project_id
 databricks | select * from t version as of 1
 databricks | select * from t@v1
+databricks | select * from system.billing.usage
 databricks | select * from delta.`/a/b`
 databricks | select * from read_files('/a')
 redshift | select * from stl_query
@@ -261,7 +264,7 @@ def test_writes(adapter, sql, expected):
     [
         ("", True),
         ("-- nothing\n;;", True),
-        ("select now(); from t; show tables; describe t; summarize t", True),
+        ("select now(); from t; show tables; describe t; summarize t; pragma show_tables", True),
         ("select nextval('s')", False),
         ("from postgres_execute('p', 'delete from t')", False),
         ("copy t to 'a.csv'", False),
