@@ -175,8 +175,8 @@ RESERVED = _words("all any array columns exists grouping row some table try unpa
 
 SYNTAX = RESERVED | _words(
     """
-    at before bernoulli by cast check conflict exclude extract group key materialized rename repeatable
-    reservoir safe_cast sets system to try_cast zone
+    at before bernoulli by cast check conflict exclude extract group key materialized rename
+    repeatable reservoir safe_cast sets system to try_cast zone
     """
 )
 """Words that a parenthesis can follow as a matter of grammar."""
