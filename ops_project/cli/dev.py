@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from ops_project.cli import options
 from ops_project.cli.dagster_child import OWN_INSTANCE
 from ops_project.cli.output import say
 from ops_project.cli.serving import check_port, serve
-from ops_project.errors import BusyError, OpsError, ParseError
+from ops_project.errors import BusyError, OpsError
 from ops_project.project.example import example_project
 from ops_project.project.location import Location, locate, nearest_project
 
@@ -54,27 +53,31 @@ def dev(
         os.environ["DBT_OPS_AUTOMATION"] = str(automation).lower()
     own_home = location.home / "dagster"
     users_home = _users_dagster_home()
-    env = _environment(location, users_home or own_home)
-    say(f"Starting Dagster for {location.project_dir}", err=True)
-    automated = _check_project(location)
     with _only_server_of(users_home or own_home):
+        say(f"Starting Dagster for {location.project_dir}", err=True)
+        _export(location, users_home or own_home)
+        # Located as Dagster will locate it, so that it finds this parse in the cache.
+        automated = _check_project(locate())
         args = ["--workspace", str(write_workspace(own_home)), "--log-level", "warning"]
         if not users_home:
             write_instance(own_home)
             args.insert(0, OWN_INSTANCE)
-        if not serve(args, env, host, port, lambda: _announce(location, host, port, automated)):
+        if not serve(args, host, port, lambda: _announce(location, host, port, automated)):
             raise OpsError("Dagster stopped by itself", "its last lines, above, say why")
 
 
 def _check_project(location: Location) -> bool:
-    """Fails on what a reload in the UI could not mend. Returns whether automation is on."""
+    """Fails on a bad profile or ops.yml, but not on a model. Returns whether automation is on."""
+    from ops_project.dbt_compat.session import DbtSession
     from ops_project.project.config_file import load_config
-    from ops_project.project.loading import load_project
+    from ops_project.project.loading import dbt_options, load_project
 
     config = load_config(location.project_dir)
     try:
         load_project(location)
-    except ParseError as error:
+    except OpsError as error:
+        with DbtSession(dbt_options(location, "parse")) as session:
+            session.credentials()
         say(f"warning: {error.message}", err=True, color="yellow")
         say("hint: fix it, then reload the code location in the UI", err=True)
     return config.automation
@@ -110,8 +113,7 @@ def _only_server_of(dagster_home: Path) -> Iterator[None]:
         lock.release()
 
 
-def _environment(location: Location, dagster_home: Path) -> dict[str, str]:
-    env = dict(os.environ)
+def _export(location: Location, dagster_home: Path) -> None:
     settings = {
         "PROJECT_DIR": location.project_dir,
         "PROFILES_DIR": location.profiles_dir,
@@ -120,15 +122,15 @@ def _environment(location: Location, dagster_home: Path) -> dict[str, str]:
     }
     for name, value in settings.items():
         if value:
-            env.pop(f"DBT_ENGINE_{name}", None)  # It would win over the flag.
-            env[f"DBT_{name}"] = str(value)
-    return env | {
-        "DAGSTER_HOME": str(dagster_home),
-        "DAGSTER_DISABLE_TELEMETRY": "1",
+            os.environ.pop(f"DBT_ENGINE_{name}", None)  # It would win over the flag.
+            os.environ[f"DBT_{name}"] = str(value)
+    os.environ.update(
+        DAGSTER_HOME=str(dagster_home),
+        DAGSTER_DISABLE_TELEMETRY="1",
         # The environment need not be activated, and the current folder must shadow no package.
-        "PATH": os.pathsep.join([_SCRIPTS, env.get("PATH", os.defpath)]),
-        "PYTHONSAFEPATH": "1",
-    }
+        PATH=os.pathsep.join([_SCRIPTS, os.environ.get("PATH", os.defpath)]),
+        PYTHONSAFEPATH="1",
+    )
 
 
 def _announce(location: Location, host: str, port: int, automated: bool) -> None:
@@ -143,8 +145,8 @@ def _announce(location: Location, host: str, port: int, automated: bool) -> None
 
 
 def _batch_command(location: Location) -> str:
-    dbt = str(Path(_SCRIPTS, "dbt"))
-    words = ["dbt" if shutil.which("dbt") == dbt else dbt, "run-operation", "land_batch"]
+    """In full, since the other terminal may be anywhere, with no environment activated."""
+    words = [str(Path(_SCRIPTS, "dbt")), "run-operation", "land_batch"]
     words += ["--project-dir", str(location.project_dir)]
     words += ["--profiles-dir", str(location.profiles_dir)]
     return shlex.join([*words, "--target", location.target] if location.target else words)

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from ops_project.cli.output import say
@@ -29,9 +29,7 @@ def check_port(host: str, port: int) -> None:
         ) from None
 
 
-def serve(
-    args: Sequence[str], env: Mapping[str, str], host: str, port: int, ready: Callable[[], None]
-) -> bool:
+def serve(args: Sequence[str], host: str, port: int, ready: Callable[[], None]) -> bool:
     """Whether it stopped because it was asked to."""
     asked: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -40,7 +38,6 @@ def serve(
     module = f"{__package__}.dagster_child"
     child = subprocess.Popen(
         [sys.executable, "-m", module, *args, "--host", host, "--port", str(port)],
-        env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
