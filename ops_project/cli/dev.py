@@ -55,7 +55,7 @@ def dev(
     users_home = _users_dagster_home()
     with _only_server_of(users_home or own_home):
         say(f"Starting Dagster for {location.project_dir}", err=True)
-        _export(location, users_home or own_home)
+        os.environ.update(dagster_environment(location, users_home or own_home))
         # Located as Dagster will locate it, so that it finds this parse in the cache.
         automated = _check_project(locate())
         args = ["--workspace", str(write_workspace(own_home)), "--log-level", "warning"]
@@ -113,7 +113,8 @@ def _only_server_of(dagster_home: Path) -> Iterator[None]:
         lock.release()
 
 
-def _export(location: Location, dagster_home: Path) -> None:
+def dagster_environment(location: Location, dagster_home: Path) -> dict[str, str]:
+    env = dict(os.environ)
     settings = {
         "PROJECT_DIR": location.project_dir,
         "PROFILES_DIR": location.profiles_dir,
@@ -122,15 +123,16 @@ def _export(location: Location, dagster_home: Path) -> None:
     }
     for name, value in settings.items():
         if value:
-            os.environ.pop(f"DBT_ENGINE_{name}", None)  # It would win over the flag.
-            os.environ[f"DBT_{name}"] = str(value)
-    os.environ.update(
-        DAGSTER_HOME=str(dagster_home),
-        DAGSTER_DISABLE_TELEMETRY="1",
+            env[f"DBT_{name}"] = str(value)
+            if f"DBT_ENGINE_{name}" in env:  # It would win over the flag.
+                env[f"DBT_ENGINE_{name}"] = str(value)
+    return env | {
+        "DAGSTER_HOME": str(dagster_home),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
         # The environment need not be activated, and the current folder must shadow no package.
-        PATH=os.pathsep.join([_SCRIPTS, os.environ.get("PATH", os.defpath)]),
-        PYTHONSAFEPATH="1",
-    )
+        "PATH": os.pathsep.join([_SCRIPTS, env.get("PATH", os.defpath)]),
+        "PYTHONSAFEPATH": "1",
+    }
 
 
 def _announce(location: Location, host: str, port: int, automated: bool) -> None:

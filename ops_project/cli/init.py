@@ -14,7 +14,8 @@ from ops_project.project.location import Location
 def init(location: Location, as_json: bool) -> None:
     """Write a commented ops.yml and a workspace.yaml beside dbt_project.yml.
 
-    Neither is needed to run, and a file that exists is left alone.
+    The workspace comes with the few lines of Python that it loads. None of these is needed to
+    run, and a file that exists is left alone.
     """
     with showing(as_json):
         from ops_project.workflows.init import initialize

@@ -26,6 +26,7 @@ COMMANDS = {
     "backfill": ("backfill", "Recompute a date window."),
     "coverage": ("coverage", "Show the test matrix by layer."),
     "report": ("report", "Show slow models, time saved and advice."),
+    "stack": ("stack", "Serve the production stack on loopback."),
     "init": ("init", "Write ops.yml and workspace.yaml for a project."),
     "ledger": ("ledger", "Look after the record of what was built."),
 }

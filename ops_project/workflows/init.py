@@ -2,6 +2,7 @@
 
 import json
 import os
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ timezone: UTC
 cadences:
 {cadences}
 
-# These jobs need no entry: {jobs}.
+{jobs}
 # Add an entry to schedule a selector, or to write down a scenario's settings.
 jobs:
 {selectors}  # nightly_tests:
@@ -53,14 +54,28 @@ _SELECTOR_JOB = """\
   #   cron: "30 5 * * *"
 """
 
-_WORKSPACE_YAML = """\
-# For Dagster's own commands, such as `dagster dev -w workspace.yaml`, run from this folder.
-# From any other, set DBT_PROJECT_DIR to this one. `dbt-ops dev` does not need this file.
-{settings}load_from:
-  - python_module:
-      module_name: ops_project.definitions
+_DEFINITIONS_FILE = "dbt_ops_definitions.py"
+
+_WORKSPACE_YAML = f"""\
+# For Dagster's own commands, such as `dagster dev -w workspace.yaml`.
+# `dbt-ops dev` does not need this file.
+load_from:
+  - python_file:
+      relative_path: {_DEFINITIONS_FILE}
       location_name: dbt_ops
 """
+
+_DEFINITIONS = '''\
+"""What workspace.yaml loads. Merge your own Dagster definitions in here."""
+
+from pathlib import Path
+
+from ops_project import build_definitions
+
+HERE = Path(__file__).parent
+
+defs = build_definitions({arguments})
+'''
 
 
 @dataclass(frozen=True)
@@ -71,10 +86,11 @@ class Initialized:
 
 def initialize(location: Location) -> Initialized:
     project = load_project(location)
-    texts = {
-        location.project_dir / FILE_NAME: _ops_yml(project),
-        location.project_dir / "workspace.yaml": _workspace_yaml(location),
-    }
+    workspace = location.project_dir / "workspace.yaml"
+    texts = {location.project_dir / FILE_NAME: _ops_yml(project), workspace: _WORKSPACE_YAML}
+    if not workspace.exists():
+        # A workspace file alone cannot say which project or target is meant.
+        texts[location.project_dir / _DEFINITIONS_FILE] = _definitions(location)
     written = tuple(path for path, text in texts.items() if _create(path, text))
     return Initialized(written, tuple(path for path in texts if path not in written))
 
@@ -102,19 +118,23 @@ def _ops_yml(project: Project) -> str:
             f'  {name}: "{cron}"  # {used[name]} now' if used[name] else f'  # {name}: "{cron}"'
             for name, cron in crons.items()
         ),
-        jobs=", ".join(map(_scalar, jobs)),
+        jobs=_comment(f"These jobs need no entry: {', '.join(map(_scalar, jobs))}."),
         selectors="".join(_SELECTOR_JOB.format(name=_scalar(name)) for name in project.selectors),
     )
 
 
-def _workspace_yaml(location: Location) -> str:
-    """A workspace file cannot set variables, so it names those that these flags stand for."""
-    settings = {"DBT_TARGET": location.target, "DBT_PROFILE": location.profile}
+def _definitions(location: Location) -> str:
+    arguments = ["HERE"]
     if location.profiles_dir not in (None, location.project_dir, Path.home() / ".dbt"):
         relative = os.path.relpath(str(location.profiles_dir), location.project_dir)
-        settings["DBT_PROFILES_DIR"] = relative
-    lines = (f"# Set {name}={_scalar(value)} too.\n" for name, value in settings.items() if value)
-    return _WORKSPACE_YAML.format(settings="".join(lines))
+        arguments.append(f"profiles_dir=HERE / {relative!r}")
+    if location.target:
+        arguments.append(f"target={location.target!r}")
+    return _DEFINITIONS.format(arguments=", ".join(arguments))
+
+
+def _comment(text: str) -> str:
+    return textwrap.fill(text, 96, initial_indent="# ", subsequent_indent="# ")
 
 
 def _scalar(text: str) -> str:

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
 from ops_project.cli.main import COMMANDS
 from ops_project.planning.decision import Action, Reason
@@ -110,11 +109,12 @@ def test_a_signal_stops_the_run_and_still_reports(shop: DbtProject, number: int)
 def test_init_writes_what_it_finds_and_overwrites_nothing(shop: DbtProject) -> None:
     shop.write("models/late.sql", "{{ config(tags=['weekly']) }} select 1 as x")
     shop.write("selectors.yml", {"selectors": [{"name": "on", "definition": "tag:weekly"}]})
-    shop.ops("init").ok()
+    shop.ops("init", "--target", "prod").ok()
     config = load_config(shop.path)
     assert (config.automation, config.cadences) == (False, {"weekly": "0 5 * * 1"})
-    workspace = yaml.safe_load((shop.path / "workspace.yaml").read_text())
-    assert workspace["load_from"][0]["python_module"]["module_name"] == "ops_project.definitions"
+    dagster = [sys.executable, "-m", "dagster", "job", "list", "-w", "shop/workspace.yaml"]
+    jobs = subprocess.run(dagster, cwd=shop.path.parent, capture_output=True, text=True)
+    assert "Job: weekly" in jobs.stdout, jobs.stderr
 
     uncommented = (shop.path / "ops.yml").read_text().replace("\n  # ", "\n  ")
     shop.write("ops.yml", uncommented)
