@@ -1,5 +1,6 @@
 """What a view's or function's definition reads, analysed once for each definition."""
 
+import re
 import threading
 from typing import Any
 
@@ -9,6 +10,11 @@ from ops_project.warehouse import cache
 from ops_project.warehouse.setting import Setting
 
 _MOST_KEPT = 20_000
+# Patterns and not sqlglot's tokenizer, which a known definition must not have to import.
+_COMMENT = r"/\*.*?\*/|--[^\n]*"
+_CREATE = re.compile(rf"(?>\s|{_COMMENT})*+create\b", re.I | re.S)
+_PIECES = re.compile(rf"""{_COMMENT}|"[^"]*"|'[^']*'|`[^`]*`|[\w$]+|[()]""", re.S)
+_LATE_BINDING = re.compile(r"\bwith\s+no\s+schema\s+binding\W*$", re.I)
 
 
 class Definitions:
@@ -30,6 +36,16 @@ class Definitions:
                 self._grown = True
             self._known[key] = packed  # last, so that the unused ones are dropped first
         return cache.unpack_reads(packed)
+
+    def view_reads(self, definition: str, database: str) -> Reads:
+        """Catalogs give a view as its bare query, or as the whole CREATE statement."""
+        if _CREATE.match(definition):
+            depth = 0
+            for piece in _PIECES.finditer(definition):
+                depth += (piece[0] == "(") - (piece[0] == ")")
+                if not depth and piece[0].lower() == "as":
+                    return self.reads(_LATE_BINDING.sub("", definition[piece.end() :]), database)
+        return self.reads(definition, database)
 
     def _analyze(self, sql: str, database: str) -> Reads:
         from ops_project.planning.sql.reads import analyze

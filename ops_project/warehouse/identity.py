@@ -31,6 +31,7 @@ class DuckTarget(Target):
     session: str = ""
     """A digest of the options that change how names resolve."""
     timezone: str | None = None
+    plugins: bool = False
 
 
 def describe_target(credentials: Any, name: str, threads: int, project_dir: Path) -> Target:
@@ -80,6 +81,7 @@ def _describe_duckdb(credentials: Any, name: str, threads: int, project_dir: Pat
             [each.alias for each in attachments],
         ),
         timezone=options.get("timezone"),
+        plugins=bool(credentials.plugins),
     )
 
 

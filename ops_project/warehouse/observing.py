@@ -45,9 +45,9 @@ class ObservingWarehouse(Warehouse):
         self.definitions.save()
 
 
-def alias_of(resolved: Subject) -> Observation:
-    """A name that leads to another subject."""
-    return Observation(Form.DERIVED, digest(resolved), reads=Reads(frozenset({resolved})))
+def alias_of(*resolved: Subject) -> Observation:
+    """A name that leads to other subjects: one relation, or a function's overloads."""
+    return Observation(Form.DERIVED, digest(resolved), reads=Reads(frozenset(resolved)))
 
 
 def unknown(error: BaseException) -> Observation:

@@ -39,9 +39,11 @@ def open_warehouse(
         from ops_project.warehouse.postgres.warehouse import PostgresWarehouse
 
         return PostgresWarehouse(setting)
+    from ops_project.warehouse.generic.local_warehouses import GenericDuckDB, GenericPostgres
     from ops_project.warehouse.generic.warehouse import GenericWarehouse
 
-    return GenericWarehouse(setting)
+    local = {"duckdb": GenericDuckDB, "postgres": GenericPostgres}
+    return local.get(target.adapter, GenericWarehouse)(setting)
 
 
 def bills_for_waking(target: Target) -> bool:

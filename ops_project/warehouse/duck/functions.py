@@ -1,7 +1,8 @@
 """DuckDB's macros and built-in functions."""
 
+import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import duckdb
@@ -11,14 +12,13 @@ from ops_project.planning.facts import Form, Observation, Subject
 from ops_project.warehouse.observing import BUILTIN, MISSING, quoted
 
 # Written like functions, but handled by the parser and so absent from the catalog.
-_SYNTAX = frozenset(
-    ["array", "cast", "coalesce", "columns", "cube", "extract", "grouping", "grouping_id", "if", "ifnull", "overlay", "rollup", "try", "try_cast", "unlist", "unnest", "unpack"]
-)
+_SYNTAX = re.compile(r"coalesce|cube|grouping_id|if|ifnull|overlay|rollup|unlist|unnest")
 
 
 class Functions:
-    def __init__(self, cursor: Any) -> None:
+    def __init__(self, cursor: Any, plugins: bool) -> None:
         self._cursor = cursor
+        self._plugins = plugins
 
     def is_macro(self, subject: Subject) -> bool:
         return subject in self._macros
@@ -31,12 +31,12 @@ class Functions:
         return digest(overloads, signatures), bodies
 
     def not_a_macro(self, name: str) -> Observation:
-        built_in = [row[3] for row in self._catalog if row[2] == name and row[0] == "system"]
-        if name in _SYNTAX or any(built_in):
-            return BUILTIN
-        if built_in:
-            return Observation(Form.UNKNOWN, problem="it is defined in Python, not in SQL")
-        return MISSING
+        if not any(row[2] == name and row[0] == "system" for row in self._catalog):
+            return BUILTIN if _SYNTAX.fullmatch(name) else MISSING
+        # The catalog shows a function that a plugin registered from Python as DuckDB's own.
+        if self._plugins and name not in _shipped():
+            return Observation(Form.UNKNOWN, problem="a plugin may define it, outside SQL")
+        return BUILTIN
 
     def _signatures(self, subject: Subject, kind: str) -> list[str]:
         """The catalog leaves out parameters' defaults. The error for a bad call lists them."""
@@ -64,3 +64,10 @@ class Functions:
                 case when not internal then macro_definition end
             from duckdb_functions()"""
         ).fetchall()
+
+
+@cache
+def _shipped() -> frozenset[str]:
+    with duckdb.connect() as empty:
+        rows = empty.execute("select lower(function_name) from duckdb_functions()").fetchall()
+    return frozenset(name for (name,) in rows)

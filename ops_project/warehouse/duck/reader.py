@@ -12,7 +12,7 @@ from ops_project.planning.facts import Form, Observation, Reads, Subject
 from ops_project.warehouse.budget import Budget
 from ops_project.warehouse.definitions import Definitions
 from ops_project.warehouse.duck.functions import Functions
-from ops_project.warehouse.duck.names import folded, query_of
+from ops_project.warehouse.duck.names import folded
 from ops_project.warehouse.duck.tables import columns_of, observe_tables
 from ops_project.warehouse.observing import (
     CATALOG,
@@ -30,11 +30,13 @@ _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 
 class Reader:
-    def __init__(self, cursor: Any, budget: Budget, definitions: Definitions) -> None:
+    def __init__(
+        self, cursor: Any, budget: Budget, definitions: Definitions, plugins: bool = False
+    ) -> None:
         self._cursor = cursor
         self._budget = budget
         self._definitions = definitions
-        self._functions = Functions(cursor)
+        self._functions = Functions(cursor, plugins)
         self._views: dict[Subject, str | None] = {}
         self._views_asked: set[str] = set()
         self._listing = False
@@ -71,7 +73,7 @@ class Reader:
         sql = self._views[found]
         if sql is None:
             return CATALOG
-        reads = self._near(found, self._definitions.reads(query_of(sql), found.database))
+        reads = self._near(found, self._definitions.view_reads(sql, found.database))
         try:
             with self._budget.limit(self._cursor.interrupt):
                 columns = columns_of(self._cursor, found)

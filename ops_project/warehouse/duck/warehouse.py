@@ -87,7 +87,8 @@ class DuckWarehouse(ObservingWarehouse):
         memory = self._memory
         known = memory.recall(subjects) if memory else {}
         writes = memory.writes if memory else 0
-        reader = Reader(cursor, self.budget, self.definitions)
+        plugins = isinstance(self.setting.target, DuckTarget) and self.setting.target.plugins
+        reader = Reader(cursor, self.budget, self.definitions, plugins)
         seen = reader.observe([each for each in subjects if each not in known])
         if memory:
             memory.keep(seen, writes)

@@ -1,6 +1,7 @@
 """Saves the views that `drop ... cascade` would take, and puts them back."""
 
 import re
+import threading
 import time
 from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -11,6 +12,7 @@ from psycopg2 import errors
 from ops_project.errors import BusyError, OpsError
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import Subject
+from ops_project.warehouse import cache
 from ops_project.warehouse.base import SavedView
 from ops_project.warehouse.observing import first_line, quoted
 from ops_project.warehouse.postgres.server import BLOCKED, Server
@@ -46,6 +48,7 @@ where nspname = %(schema)s and starts_with(relname::text, %(stem)s)
 _TRANSIENT = re.compile(r"__dbt_(backup|tmp)\d*$")
 _LONGEST_NAME = 63
 _LEAST_PATIENCE = 5.0
+_MOST_ORIGINALS = 10_000
 
 
 class Dependents:
@@ -53,6 +56,14 @@ class Dependents:
         self._server = server
         self._database = setting.target.database
         self._patience = max(setting.lock_timeout, _LEAST_PATIENCE)
+        self._path = setting.cache_file("restored")
+        self._originals: dict[str, str] = cache.load(self._path)
+        self._lock = threading.Lock()
+
+    def token_of(self, query: str) -> str:
+        """PostgreSQL prints some queries differently once it has read its own output, so a view
+        that we restored answers with the digest that it had before."""
+        return self._originals.get(digest(query), digest(query))
 
     def save(self, subjects: Collection[Subject]) -> list[SavedView]:
         if not subjects:
@@ -77,8 +88,7 @@ class Dependents:
             order = list(graph)
         return [views[subject] for subject in order if subject in views]
 
-    def restore(self, view: SavedView) -> str | None:
-        """The digest of the query as it now reads, or None if the view was there already."""
+    def restore(self, view: SavedView) -> bool:
         deadline = time.monotonic() + self._patience
         while True:
             try:
@@ -93,7 +103,7 @@ class Dependents:
                         "rebuilding its parent dropped it; build it, or have its owner recreate it",
                     ) from None
 
-    def _create(self, view: SavedView) -> str | None:
+    def _create(self, view: SavedView) -> bool:
         name = quoted(view.subject.schema, view.subject.name)
         with self._server.transaction() as cursor:
             cursor.execute("select pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
@@ -103,17 +113,25 @@ class Dependents:
                 [view.subject.schema, view.subject.name],
             )
             if cursor.rowcount:
-                return None
+                return False
             try:
                 cursor.execute(view.statements[0])
             except errors.DuplicateTable:  # dbt built it just now
-                return None
+                return False
             for statement in view.statements[1:]:
                 cursor.execute(statement)
             cursor.execute(
                 "set local search_path = pg_catalog; select pg_get_viewdef(%s::regclass)", [name]
             )
-            return digest(cursor.fetchone()[0])
+            self._remember(cursor.fetchone()[0], view.definition)
+        return True
+
+    def _remember(self, query: str, original: str | None) -> None:
+        with self._lock:
+            if original and original != self.token_of(query):
+                known = cache.load(self._path) | self._originals | {digest(query): original}
+                self._originals = dict(list(known.items())[-_MOST_ORIGINALS:])
+                cache.save(self._path, self._originals)
 
     def _read(self, oids: Sequence[int]) -> dict[int, SavedView]:
         views = {}
@@ -134,7 +152,7 @@ class Dependents:
                 frozenset(parents),
                 (f"{head} as {query.rstrip().removesuffix(';')}{tail}", *extras),
                 materialized,
-                digest(query),
+                self.token_of(query),
             )
         return views
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import Form, Observation, Reads, Subject
 from ops_project.warehouse.definitions import Definitions
-from ops_project.warehouse.observing import BUILTIN, MISSING, Seen
+from ops_project.warehouse.observing import BUILTIN, MISSING, Seen, alias_of
 from ops_project.warehouse.postgres.server import Server
 
 _OVERLOADS = """
@@ -70,8 +70,7 @@ def observe_functions(
             seen[subject] = BUILTIN if exists or syntax else MISSING
         elif not subject.schema:
             # Argument types choose among the whole path's overloads, so all of them count.
-            homes = [subject._replace(schema=schema) for schema in own]
-            seen[subject] = Observation(Form.DERIVED, digest(homes), reads=Reads(frozenset(homes)))
+            seen[subject] = alias_of(*(subject._replace(schema=schema) for schema in own))
         else:
             overloads = [each for each in found[subject.schema, subject.name] if not each.built_in]
             seen[subject] = Observation(

@@ -9,7 +9,6 @@ from ops_project.warehouse import cache
 from ops_project.warehouse.setting import Setting
 
 _KEPT_SECONDS = 40 * 24 * 3600
-_MOST_RESTORED = 10_000
 
 
 class Entry(NamedTuple):
@@ -26,10 +25,7 @@ class Memory:
 
     def __init__(self, setting: Setting) -> None:
         self._path = setting.cache_file("postgres")
-        self._restored_path = setting.cache_file("restored")
         self._entries: dict[str, Any] = cache.load(self._path)
-        self._restored: dict[str, str] = cache.load(self._restored_path)
-        self._newly_restored: dict[str, str] = {}
         self._unsaved = False
 
     def recall(self, subjects: Collection[Subject]) -> dict[Subject, Entry]:
@@ -40,19 +36,7 @@ class Memory:
         self._entries[cache.key_of(subject)] = [cache.pack(entry.seen), *entry[1:4], time.time()]
         self._unsaved = True
 
-    def original(self, definition: str) -> str:
-        """The digest that a view's query had before we restored it. PostgreSQL prints some
-        queries differently once it has read its own output."""
-        return self._restored.get(definition, definition)
-
-    def restored(self, before: str, after: str) -> None:
-        if (original := self.original(before)) != self.original(after):
-            self._restored[after] = self._newly_restored[after] = original
-
     def save(self) -> None:
-        if self._newly_restored:
-            known = cache.load(self._restored_path) | self._newly_restored
-            cache.save(self._restored_path, dict(list(known.items())[-_MOST_RESTORED:]))
         if self._unsaved:
             oldest = time.time() - _KEPT_SECONDS
             cache.save(self._path, {k: v for k, v in self._entries.items() if v[-1] > oldest})

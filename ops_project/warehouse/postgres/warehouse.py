@@ -77,10 +77,7 @@ class PostgresWarehouse(ObservingWarehouse):
         return self._dependents.save(subjects)
 
     def restore(self, view: SavedView) -> bool:
-        definition = self._dependents.restore(view)
-        if definition and view.definition:
-            self._memory.restored(view.definition, definition)
-        return definition is not None
+        return self._dependents.restore(view)
 
     def close(self) -> None:
         self._server.close()
@@ -123,9 +120,7 @@ class PostgresWarehouse(ObservingWarehouse):
         for subject, relation in views.items():
             view = found.get(relation.oid)
             if isinstance(view, View):
-                token = digest(
-                    self._memory.original(digest(view.sql)), view.options, relation.shape
-                )
+                token = digest(self._dependents.token_of(view.sql), view.options, relation.shape)
                 seen[subject] = Observation(
                     Form.DERIVED, token, columns=relation.columns, reads=view.reads
                 )

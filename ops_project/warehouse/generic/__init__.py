@@ -1,0 +1,1 @@
+"""Change signals for any other adapter, through its public interface."""

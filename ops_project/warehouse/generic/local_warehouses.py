@@ -1,0 +1,55 @@
+"""With native signals off, DuckDB's file is still locked, and PostgreSQL still drops views."""
+
+import os
+from collections.abc import Collection
+
+from ops_project.planning.facts import Subject
+from ops_project.warehouse.base import SavedView
+from ops_project.warehouse.duck.connecting import Connector
+from ops_project.warehouse.duck.warehouse import DuckWarehouse
+from ops_project.warehouse.generic.warehouse import GenericWarehouse
+from ops_project.warehouse.observing import Seen
+from ops_project.warehouse.setting import Setting
+
+
+class GenericDuckDB(GenericWarehouse):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._connector = Connector(setting)
+
+    def _observe(self, subjects: list[Subject]) -> Seen:
+        file = self.setting.target.file
+        if file and not os.path.exists(file):  # dbt would create it
+            return dict(DuckWarehouse(self.setting).observe(subjects))
+        self.attach()
+        return super()._observe(subjects)
+
+    def attach(self) -> None:
+        self._connector.attach()
+
+    def close(self) -> None:
+        self._connector.close()
+        super().close()
+
+
+class GenericPostgres(GenericWarehouse):
+    def __init__(self, setting: Setting) -> None:
+        from ops_project.warehouse.postgres.dependents import Dependents
+        from ops_project.warehouse.postgres.server import Server
+
+        super().__init__(setting)
+        self._server = Server(setting, self.budget)
+        self._dependents = Dependents(self._server, setting)
+
+    def _definition_token(self, sql: str) -> str:
+        return self._dependents.token_of(sql)
+
+    def dependent_views(self, subjects: Collection[Subject]) -> list[SavedView]:
+        return self._dependents.save(subjects)
+
+    def restore(self, view: SavedView) -> bool:
+        return self._dependents.restore(view)
+
+    def close(self) -> None:
+        self._server.close()
+        super().close()
