@@ -1,0 +1,14 @@
+"""What workspace.yaml loads: the project in `DBT_PROJECT_DIR`, or the example."""
+
+import os
+
+from dagster import Definitions
+
+from ops_project.orchestration.build import build_definitions
+from ops_project.orchestration.executors import job_executor
+from ops_project.project.example import example_project
+
+defs = Definitions.merge(
+    build_definitions(os.environ.get("DBT_PROJECT_DIR") or example_project()),
+    Definitions(executor=job_executor()),  # for runs launched from the Materialize button
+)

@@ -1,0 +1,123 @@
+"""The one op behind all of a project's assets and checks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from dagster import (
+    AssetKey,
+    AssetsDefinition,
+    Failure,
+    In,
+    Nothing,
+    OpDefinition,
+    OpExecutionContext,
+    Out,
+    op,
+)
+
+from ops_project.errors import OpsError
+from ops_project.ledger.store import Ledger
+from ops_project.orchestration.blueprint import COULD_NOT_START, OUTCOME_TAG, SCOPE_TAG, Blueprint
+from ops_project.orchestration.launchpad import BUILD_CONFIG
+from ops_project.orchestration.requests import request_for, scope_of
+from ops_project.orchestration.resuming import already_built
+from ops_project.orchestration.run_reporting import RunReporter
+from ops_project.orchestration.streaming import Sources
+from ops_project.planning.digest import digest
+from ops_project.project.state import open_project_ledger
+from ops_project.redaction import redact
+
+
+def dbt_assets(blueprint: Blueprint) -> AssetsDefinition | None:
+    """Made by hand, not with `@multi_asset`: that names outputs after keys, which may not be
+    valid or distinct as names, and copies every description into every job's snapshot."""
+    catalog = blueprint.catalog
+    specs, checks = list(catalog.built.values()), list(catalog.checks.values())
+    if not (specs or checks):
+        return None
+    read = {dep.asset_key for spec in specs for dep in spec.deps}
+    for check in checks:
+        read |= {check.asset_key, *(dep.asset_key for dep in check.additional_deps)}
+    inputs = {_slot("in", key): key for key in sorted(read)}
+    outputs = {_slot("out", spec.key): spec.key for spec in specs}
+    check_outputs = {_slot("check", check.asset_key, check.name): check for check in checks}
+    return AssetsDefinition(
+        node_def=dbt_op(blueprint, blueprint.op_name, list(inputs), [*outputs, *check_outputs]),
+        keys_by_input_name=inputs,
+        keys_by_output_name=outputs,
+        check_specs_by_output_name=check_outputs,
+        specs=specs,
+        can_subset=True,
+    )
+
+
+def dbt_op(blueprint: Blueprint, name: str, inputs: list[str], outputs: list[str]) -> OpDefinition:
+    @op(
+        name=name,
+        ins=dict.fromkeys(inputs, In(Nothing)),
+        out=dict.fromkeys(outputs, Out(Nothing, is_required=False)),
+        config_schema=BUILD_CONFIG,
+    )
+    def build(context: OpExecutionContext) -> Iterator[Any]:
+        with working(blueprint, context) as ledger:
+            yield from _build(blueprint, context, ledger)
+
+    return build
+
+
+@contextmanager
+def working(blueprint: Blueprint, context: OpExecutionContext) -> Iterator[Ledger]:
+    """Shows the sensor that this run is alive, and shows the user an OpsError as a message."""
+    lock, timeout = (
+        blueprint.run_lock(context.run_id),
+        blueprint.project.config.lock_timeout_seconds,
+    )
+    try:
+        with (
+            open_project_ledger(blueprint.project) as ledger,
+            ledger.lock(lock, holder=lock, timeout=timeout),
+        ):
+            yield ledger
+        return
+    except OpsError as error:
+        problem = redact(str(error))
+    context.instance.add_run_tags(context.run_id, {OUTCOME_TAG: COULD_NOT_START})
+    raise Failure(problem)
+
+
+def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) -> Iterator[Any]:
+    from ops_project.engine.freshness import check_sources
+    from ops_project.workflows.alerts import report_source_ages
+    from ops_project.workflows.building import build
+    from ops_project.workflows.refresh import refresh
+
+    scope = scope_of(blueprint, context, ledger)
+    plan, link = scope.plan, blueprint.run_link(context.run_id)
+    if plan and plan.problem:
+        raise Failure(plan.problem, allow_retries=False)
+    context.instance.add_run_tags(context.run_id, {SCOPE_TAG: "whole" if scope.whole else "subset"})
+    reporter = RunReporter(blueprint, context, plan.settings.target if plan else None)
+    if done := already_built(blueprint, context, scope.ids):
+        ids = scope.ids - {outcome.unique_id for outcome in done}
+        scope = replace(scope, ids=ids, whole=False)
+        context.log.info(f"Leaving out {len(done)} nodes that the failed run had finished.")
+    request = request_for(blueprint, context, scope)
+    if plan and plan.origin == "refresh" and scope.whole:
+        yield from reporter.follow(partial(refresh, request), scope.ids)
+    elif request.selection.ids != ():
+        yield from reporter.follow(partial(build, request, link=link), scope.ids)
+    elif scope.sources:
+        ages = check_sources(request.location, request.check_sources)
+        report_source_ages(blueprint.project, ages, link)
+        yield from reporter.sources(Sources({}, ages))
+    else:
+        context.log.warning("Nothing to run: jobs leave out quarantined nodes and cicd tests.")
+        context.instance.add_run_tags(context.run_id, {OUTCOME_TAG: "nothing to do"})
+    yield from reporter.release(done)
+
+
+def _slot(kind: str, key: AssetKey, *more: str) -> str:
+    return f"{kind}_{digest(key.path, more)[:16]}"

@@ -1,0 +1,99 @@
+"""A partitioned job for each model that takes a date window. Its asset stays unpartitioned."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from dagster import (
+    DagsterRunStatus,
+    JobDefinition,
+    OpExecutionContext,
+    RunsFilter,
+    TimeWindowPartitionsDefinition,
+    job,
+    op,
+)
+
+from ops_project.engine.request import Listener
+from ops_project.orchestration import names
+from ops_project.orchestration.assets import working
+from ops_project.orchestration.blueprint import PROJECT_TAG, Blueprint
+from ops_project.orchestration.dagster_compat import BACKFILL_ID_TAG
+from ops_project.orchestration.executors import job_executor
+from ops_project.orchestration.launchpad import BACKFILL_CONFIG
+from ops_project.orchestration.requests import base_request
+from ops_project.orchestration.run_reporting import RunReporter
+from ops_project.planning.graph import Node, Window
+from ops_project.project.config import JobConfig
+
+MODEL_TAG = "dbt_ops/backfills"
+_NO_BEGIN = "2020-01-01"
+_DAY = "%Y-%m-%d"
+
+
+def backfill_jobs(blueprint: Blueprint) -> Iterator[JobDefinition]:
+    project, taken = blueprint.project, set(blueprint.plans)
+    models = [project.graph[id] for id in blueprint.catalog.built]
+    for node in sorted(models, key=lambda node: (node.id.split(".")[1] != project.name, node.id)):
+        if node.window:
+            name = names.identifier(f"{node.id.split('.', 2)[2]}_backfill")  # with any version
+            name = names.distinct(name, taken, node.id)
+            taken.add(name)
+            yield _job(blueprint, node, node.window, blueprint.name(name))
+
+
+def _job(blueprint: Blueprint, node: Node, window: Window, name: str) -> JobDefinition:
+    @op(name=f"{blueprint.op_name}_{name}", out={}, config_schema=BACKFILL_CONFIG)
+    def recompute(context: OpExecutionContext) -> Iterator[Any]:
+        from ops_project.workflows.backfill import backfill
+
+        start, end = context.partition_time_window
+        with working(blueprint, context):
+            work = partial(
+                backfill,
+                base_request(blueprint, context, JobConfig()),
+                [node.id],
+                start,
+                end,
+                descendants=context.op_config["descendants"] and not _more_to_come(context),
+                link=blueprint.run_link(context.run_id),
+            )
+
+            def run(listener: Listener, cancel: Any) -> Any:
+                return work(listener=listener, cancel=cancel)
+
+            yield from RunReporter(blueprint, context).follow(run, [node.id])
+
+    @job(
+        name=name,
+        description=f"Recomputes {node.name} for a range of dates, then what reads it.",
+        partitions_def=_partitions(window),
+        tags={PROJECT_TAG: blueprint.op_name, MODEL_TAG: node.id},
+        executor_def=job_executor(),
+    )
+    def backfill_job() -> None:
+        recompute.alias(blueprint.op_name)()
+
+    return backfill_job
+
+
+def _partitions(window: Window) -> TimeWindowPartitionsDefinition:
+    """Days, or whole batches where those are longer. In UTC, as dbt's batches are."""
+    begin = datetime.fromisoformat((window.begin or _NO_BEGIN)[:10]).replace(tzinfo=UTC)
+    cron = "0 0 * * *"
+    if window.batch_size == "month":
+        cron, begin = "0 0 1 * *", begin.replace(day=1)
+    elif window.batch_size == "year":
+        cron, begin = "0 0 1 1 *", begin.replace(month=1, day=1)
+    return TimeWindowPartitionsDefinition(
+        start=begin.strftime(_DAY), fmt=_DAY, cron_schedule=cron, timezone="UTC", end_offset=1
+    )
+
+
+def _more_to_come(context: OpExecutionContext) -> bool:
+    """Of the runs in one backfill, only the last need to rebuild the descendants."""
+    if (backfill_id := context.run.tags.get(BACKFILL_ID_TAG)) is None:
+        return False
+    queued = RunsFilter(tags={BACKFILL_ID_TAG: backfill_id}, statuses=[DagsterRunStatus.QUEUED])
+    return context.instance.get_runs_count(queued) > 0

@@ -1,0 +1,60 @@
+"""Everything that one project's definitions are made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ops_project.orchestration import names
+from ops_project.orchestration.catalog import Catalog
+from ops_project.orchestration.plans import JobPlan
+from ops_project.project.project import Project
+
+# Tags on our jobs and runs.
+PROJECT_TAG = "dbt_ops/project"
+JOB_TAG = "dbt_ops/job"
+LEDGER_TAG = "dbt_ops/ledger"
+"""On the sensor's runs: the ledger that it looked at."""
+SCOPE_TAG = "dbt_ops/scope"
+"""Set as a run starts: whether it is the whole job or a subset."""
+OUTCOME_TAG = "dbt_ops/outcome"
+"""Set once dbt-ops has seen a run to its end, and alerted. A failed run without it died."""
+COULD_NOT_START = "could not start"
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    project: Project
+    catalog: Catalog
+    plans: Mapping[str, JobPlan]
+    prefix: str = ""
+    """Put before the name of every job, schedule, sensor and op."""
+    taken: frozenset[str] = frozenset()
+    """Names that other definitions in the code location have."""
+
+    def name(self, plain: str) -> str:
+        """The name in Dagster of a job or a sensor."""
+        name = names.identifier(self.prefix + plain)
+        while name in self.taken or f"{name}_schedule" in self.taken:
+            name = names.identifier(f"{self.project.name}_{name}")
+        return name
+
+    def schedule_name(self, plan: JobPlan) -> str:
+        return f"{self.name(plan.name)}_schedule"
+
+    @property
+    def op_name(self) -> str:
+        return names.identifier(f"{self.prefix}dbt_{self.project.name}")
+
+    @property
+    def refresh(self) -> JobPlan:
+        return next(plan for plan in self.plans.values() if plan.origin == "refresh")
+
+    def run_link(self, run_id: str) -> str | None:
+        return self.link(f"runs/{run_id}")
+
+    def link(self, page: str) -> str | None:
+        base = self.project.config.alerts.ui_url
+        return f"{base.rstrip('/')}/{page}" if base else None
+
+    def run_lock(self, run_id: str) -> str:
+        """Held while a run works, which tells a live run from one that was killed."""
+        return f"Dagster run {run_id} of {self.op_name}"

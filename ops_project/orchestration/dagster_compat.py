@@ -1,0 +1,111 @@
+"""The only place that touches Dagster's private names."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import wraps
+from typing import Any
+
+from dagster import AssetCheckEvaluation, AssetCheckKey, DagsterInstance, OpExecutionContext
+from dagster._core.definitions import definitions_class
+from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
+from dagster._core.definitions.data_version import (
+    CODE_VERSION_TAG,
+    DATA_VERSION_IS_USER_PROVIDED_TAG,
+    DATA_VERSION_TAG,
+    NULL_EVENT_POINTER,
+    get_input_data_version_tag,
+    get_input_event_pointer_tag,
+)
+from dagster._core.definitions.freshness import CronFreshnessPolicy, TimeWindowFreshnessPolicy
+from dagster._core.definitions.utils import is_valid_name, is_valid_owner
+from dagster._core.storage.dagster_run import NOT_FINISHED_STATUSES
+from dagster._core.storage.tags import ASSET_RESUME_RETRY_TAG, BACKFILL_ID_TAG, RESUME_RETRY_TAG
+from dagster._utils.schedules import (
+    get_smallest_cron_interval,
+    is_valid_cron_string,
+    schedule_execution_time_iterator,
+)
+from dagster._utils.tags import is_valid_strict_tag_value, is_valid_tag_key
+
+__all__ = [
+    "ASSET_RESUME_RETRY_TAG",
+    "BACKFILL_ID_TAG",
+    "CODE_VERSION_TAG",
+    "DATA_VERSION_IS_USER_PROVIDED_TAG",
+    "DATA_VERSION_TAG",
+    "NOT_FINISHED_STATUSES",
+    "NULL_EVENT_POINTER",
+    "RESUME_RETRY_TAG",
+    "AssetGraph",
+    "CronFreshnessPolicy",
+    "TimeWindowFreshnessPolicy",
+    "get_input_data_version_tag",
+    "get_input_event_pointer_tag",
+    "get_smallest_cron_interval",
+    "is_valid_cron_string",
+    "is_valid_name",
+    "is_valid_owner",
+    "is_valid_strict_tag_value",
+    "is_valid_tag_key",
+]
+
+
+def cron_ticks(
+    cron: str | Sequence[str], timezone: str, start: float, *, ascending: bool = True
+) -> Iterator[datetime]:
+    """Ticks from `start` on, itself included, exactly as Dagster's scheduler sees them."""
+    return schedule_execution_time_iterator(start, cron, timezone, ascending)
+
+
+def job_assets(context: OpExecutionContext) -> AssetGraph:
+    """The assets of this run's job. Only those that the run selected are executable."""
+    return context.job_def.asset_layer.asset_graph
+
+
+def latest_evaluations(
+    instance: DagsterInstance, keys: Sequence[AssetCheckKey]
+) -> dict[AssetCheckKey, AssetCheckEvaluation]:
+    found = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys) if keys else {}
+    return {key: record.evaluation for key, record in found.items() if record.evaluation}
+
+
+def running_schedules(instance: DagsterInstance) -> dict[str, float]:
+    """When each schedule that is switched on was started."""
+    return {
+        state.instigator_name: getattr(state.instigator_data, "start_timestamp", None) or 0.0
+        for state in (instance.all_instigator_state() if instance.schedule_storage else ())
+        if state.is_running and state.instigator_type.value == "SCHEDULE"
+    }
+
+
+def scheduled_job(schedule: Any) -> Any | None:
+    """The job that a schedule brings with it, unless it only names one."""
+    target = getattr(schedule, "target", None)
+    if target is None:  # made from a partitioned job
+        return schedule.job
+    return target.job_def if target.has_job_def else None
+
+
+def hush_omitted_outputs(context: OpExecutionContext) -> None:
+    """We report checks without the extra output event, which Dagster would list as missing."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return "did not yield or return expected outputs" not in str(record.msg)
+
+    context.log.addFilter(keep)
+
+
+def before_each_repository(adjust: Callable[[dict[str, Any]], None]) -> None:
+    """Let `adjust` edit the merged assets, jobs, schedules and sensors of a code location.
+
+    Dagster offers no public moment at which one set of definitions can see the others.
+    """
+    create = definitions_class._create_repository_using_definitions_args
+
+    @wraps(create)
+    def adjusted(*args: Any, **parts: Any) -> Any:
+        adjust(parts)
+        return create(*args, **parts)
+
+    definitions_class._create_repository_using_definitions_args = adjusted

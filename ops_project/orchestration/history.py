@@ -1,0 +1,62 @@
+"""What Dagster was last told about each asset."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dagster import AssetKey, DagsterInstance, EventLogRecord
+
+from ops_project.orchestration.dagster_compat import DATA_VERSION_TAG
+
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Told:
+    """An asset's latest materialization."""
+
+    at: float
+    tags: Mapping[str, str]
+    metadata: Mapping[str, Any]
+    storage_id: int | None = None
+
+    @property
+    def version(self) -> str | None:
+        return self.tags.get(DATA_VERSION_TAG)
+
+    def value(self, name: str) -> Any:
+        return self.metadata[name].value if name in self.metadata else None
+
+
+class History:
+    """Reads each asset once, and is then kept up to date by whoever reports events."""
+
+    def __init__(self, instance: DagsterInstance) -> None:
+        self._instance = instance
+        self._told: dict[AssetKey, Told | None] = {}
+
+    def load(self, keys: Iterable[AssetKey]) -> None:
+        missing = [key for key in set(keys) if key not in self._told]
+        self._told.update(dict.fromkeys(missing))
+        for start in range(0, len(missing), _BATCH):
+            for record in self._instance.get_asset_records(missing[start : start + _BATCH]):
+                if last := record.asset_entry.last_materialization_record:
+                    self._told[record.asset_entry.asset_key] = _told(last)
+
+    def get(self, key: AssetKey) -> Told | None:
+        if key not in self._told:
+            self.load([key])
+        return self._told[key]
+
+    def last_observation(self, key: AssetKey) -> Told | None:
+        records = self._instance.fetch_observations(key, limit=1).records
+        return _told(records[0]) if records else None
+
+    def note(self, key: AssetKey, told: Told) -> None:
+        self._told[key] = told
+
+
+def _told(record: EventLogRecord) -> Told:
+    event = record.asset_event
+    assert event is not None
+    return Told(record.timestamp, event.tags or {}, event.metadata, record.storage_id)

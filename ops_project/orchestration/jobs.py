@@ -1,0 +1,99 @@
+"""Jobs and their schedules."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+from dagster import (
+    AssetSelection,
+    DefaultScheduleStatus,
+    ScheduleDefinition,
+    ScheduleEvaluationContext,
+    define_asset_job,
+    job,
+)
+
+from ops_project.errors import OpsError
+from ops_project.orchestration.assets import dbt_op
+from ops_project.orchestration.blueprint import JOB_TAG, PROJECT_TAG, Blueprint
+from ops_project.orchestration.crons import ahead_of, is_last_start
+from ops_project.orchestration.dagster_compat import is_valid_cron_string
+from ops_project.orchestration.executors import job_executor
+from ops_project.orchestration.plans import JobPlan
+from ops_project.orchestration.policies import deadline_zone, lead_of
+from ops_project.redaction import redact
+
+
+def define_job(blueprint: Blueprint, plan: JobPlan) -> Any:
+    name, catalog = blueprint.name(plan.name), blueprint.catalog
+    common: dict[str, Any] = {
+        "description": plan.problem or plan.settings.description,
+        "tags": {PROJECT_TAG: blueprint.op_name, JOB_TAG: plan.name},
+        "metadata": _settings(blueprint, plan),
+        "executor_def": job_executor(),
+    }
+    keys, checks = catalog.asset_keys(plan.ids), catalog.check_keys(plan.ids)
+    if keys or checks:
+        selection = AssetSelection.assets(*keys).without_checks() | AssetSelection.checks(*checks)
+        return define_asset_job(name, selection, **common)
+    # An asset job with nothing in it would have no step to run its tests, or to say why not.
+    run = dbt_op(blueprint, f"{blueprint.op_name}_{name}", [], [])
+
+    @job(name=name, **common)
+    def without_assets() -> None:
+        run.alias(blueprint.op_name)()
+
+    return without_assets
+
+
+def define_schedule(blueprint: Blueprint, plan: JobPlan, target: Any) -> ScheduleDefinition | None:
+    project, settings = blueprint.project, plan.settings
+    exposure = project.graph[plan.exposure] if plan.exposure else None
+    should_execute: Callable[[ScheduleEvaluationContext], bool] | None = None
+    crons: str | list[str]
+    if settings.cron:
+        crons, zone, about = settings.cron, settings.timezone or project.config.timezone, None
+        if not is_valid_cron_string(crons):
+            raise OpsError(f"ops.yml: {plan.name}: {crons!r} never comes round", "check its date")
+    elif exposure and exposure.deadline:
+        due, lead = exposure.deadline.cron, lead_of(exposure.deadline)
+        zone = deadline_zone(project, exposure)
+        starts = ahead_of(due, zone, lead, time.time())
+        crons = starts[0] if len(starts) == 1 else starts
+        about = f"Starts {lead // 60} minutes before {exposure.name} refreshes at {due}."
+
+        def should_execute(context: ScheduleEvaluationContext) -> bool:
+            tick = context.scheduled_execution_time.timestamp()
+            return is_last_start(tick, starts, due, zone, lead)
+    else:
+        return None
+    on = project.config.automation
+    return ScheduleDefinition(
+        blueprint.schedule_name(plan),
+        job=target,
+        cron_schedule=crons,
+        execution_timezone=zone,
+        should_execute=should_execute,
+        description=about,
+        default_status=DefaultScheduleStatus.RUNNING if on else DefaultScheduleStatus.STOPPED,
+    )
+
+
+def _settings(blueprint: Blueprint, plan: JobPlan) -> dict[str, str]:
+    """The scenario, written down on the job's page."""
+    settings, target = plan.settings, blueprint.project.target
+    reuse = blueprint.project.config.reuse if settings.reuse is None else settings.reuse
+    shown = {
+        "command": "refresh" if plan.origin == "refresh" else settings.command,
+        "select": " ".join(settings.select),
+        "exclude": " ".join(settings.exclude),
+        "selector": settings.selector,
+        "target": settings.target or target.name,
+        "threads": settings.threads or (None if settings.target else target.threads),
+        "vars": settings.vars and orjson.dumps(settings.vars, default=str).decode(),
+        "fail_fast": settings.fail_fast,
+        "full_refresh": settings.full_refresh,
+        "reuse": "on" if reuse else "off",
+    }
+    return {name: redact(str(value)) for name, value in shown.items() if value}

@@ -1,0 +1,145 @@
+"""Tells a Dagster run what the engine does, and gives it the colour that dbt would."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dagster import (
+    AssetCheckEvaluation,
+    AssetKey,
+    AssetMaterialization,
+    DataVersion,
+    ExpectationResult,
+    Failure,
+    OpExecutionContext,
+    Output,
+)
+
+from ops_project.cli.wording import label, short_name
+from ops_project.orchestration import names
+from ops_project.orchestration.blueprint import OUTCOME_TAG, Blueprint
+from ops_project.orchestration.dagster_compat import (
+    DATA_VERSION_TAG,
+    hush_omitted_outputs,
+    job_assets,
+)
+from ops_project.orchestration.events import AssetEvent, Events
+from ops_project.orchestration.exposures import ready_exposures
+from ops_project.orchestration.streaming import Sources, Work, streaming
+from ops_project.planning.decision import Action
+from ops_project.planning.outcome import Outcome, RunReport
+
+_LISTED = 10
+
+
+class RunReporter:
+    def __init__(
+        self, blueprint: Blueprint, context: OpExecutionContext, target: str | None = None
+    ):
+        """`target` is the job's own, if it has one: its sources are not the project's."""
+        self._blueprint = blueprint
+        self._context = context
+        self._events = Events(blueprint, context.instance, job_assets(context))
+        self._extra = {"target": target} if target else {}
+        self._outputs = _outputs_for_other_steps(context)
+        self._aged: set[str] = set()
+        hush_omitted_outputs(context)
+
+    def follow(self, work: Work, ids: Iterable[str]) -> Iterator[Any]:
+        """Do the work and yield its events."""
+        with streaming(work, self._context.log) as progress:
+            for n, item in enumerate(progress):
+                if n == 0:  # not earlier: this run may have waited for another
+                    self._events.preload(ids)
+                if isinstance(item, Sources):
+                    yield from self.sources(item)
+                elif isinstance(item, Outcome):
+                    yield from self.outcome(item)
+                else:
+                    report = item
+        yield from self.sources(Sources(report.source_versions, report.source_ages))
+        yield from self._conclude(report)
+
+    def sources(self, sources: Sources) -> Iterator[AssetEvent]:
+        if self._extra:
+            return
+        ages = [age for age in sources.ages if age.unique_id not in self._aged]
+        self._aged.update(age.unique_id for age in ages)
+        stale = (age.unique_id for age in sources.ages if age.status != "pass")
+        yield from self._events.of_sources(sources.versions, stale)
+        yield from filter(None, map(self._events.of_age, ages))
+
+    def outcome(self, outcome: Outcome) -> Iterator[Any]:
+        event = self._events.of_outcome(outcome, **self._extra)
+        if outcome.failed or outcome.status == "warn":
+            sql = f"\n\n{outcome.sql.strip()}" if outcome.sql and outcome.failed else ""
+            text = f"{short_name(outcome.unique_id)} {label(outcome)}: {outcome.message}{sql}"
+            self._context.log.log("ERROR" if outcome.failed else "WARNING", text)
+        if isinstance(event, AssetMaterialization) and event.asset_key in self._outputs:
+            version = DataVersion((event.tags or {})[DATA_VERSION_TAG])
+            name = self._outputs.pop(event.asset_key)
+            yield Output(None, name, metadata=event.metadata, data_version=version)
+        elif event is not None:
+            if isinstance(event, AssetCheckEvaluation) and event.asset_check_key in self._outputs:
+                yield Output(None, self._outputs.pop(event.asset_check_key))
+            yield event
+        elif outcome.action in (Action.BUILD, Action.REUSE):  # it has no asset and no check
+            yield ExpectationResult(
+                not outcome.failed and outcome.status != "warn",
+                names.identifier(short_name(outcome.unique_id)),
+                f"{outcome.unique_id} {label(outcome)}: {outcome.message or outcome.detail}",
+                {"unique_id": outcome.unique_id, "status": outcome.status},
+            )
+
+    def release(self, done: Iterable[Outcome]) -> Iterator[Any]:
+        """Lets other steps go on from nodes that an earlier run finished."""
+        for outcome in done:
+            if self._blueprint.catalog.keys[outcome.unique_id] in self._outputs:
+                yield from self.outcome(outcome)
+
+    def _conclude(self, report: RunReport) -> Iterator[AssetEvent]:
+        log = self._context.log
+        for note in report.notes:
+            log.info(note)
+        good = (o for o in report.outcomes if o.action in (Action.BUILD, Action.REUSE))
+        current = {outcome.unique_id for outcome in good if not outcome.failed}
+        bad = {o.unique_id for o in report.outcomes if o.failed}
+        for id in () if self._extra else ready_exposures(self._blueprint.project, current, bad):
+            yield from self._events.of_exposure(id, "this run brought all that it needs up to date")
+        counts = Counter(map(label, report.outcomes))
+        summary = ", ".join(f"{n} {word}" for word, n in counts.most_common()) or "nothing to do"
+        self._context.instance.add_run_tags(self._context.run_id, {OUTCOME_TAG: summary})
+        if not report.success:
+            raise Failure(_explain(report, summary), allow_retries=False)
+        log.info(f"Done: {summary}")
+
+
+def _explain(report: RunReport, summary: str) -> str:
+    failed = [outcome for outcome in report.outcomes if outcome.failed]
+    blocked = [outcome for outcome in report.outcomes if outcome.action is Action.BLOCKED]
+    lines = [*report.errors]
+    lines += [f"{short_name(o.unique_id)} {label(o)}: {o.message or o.detail}" for o in failed]
+    lines += [f"{short_name(o.unique_id)} is blocked: {o.detail}" for o in blocked]
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    return "\n".join([f"dbt: {summary}", *lines[:_LISTED], *more])
+
+
+def _outputs_for_other_steps(context: OpExecutionContext) -> dict[Any, str]:
+    """Output names, by key, of the assets and checks that another step of this run waits for.
+
+    The rest are reported as bare events: an output costs a second event, and time that grows
+    with the square of the project's size.
+    """
+    if not context.has_assets_def or len(context.job_def.nodes) == 1:
+        return {}
+    assets, ours = job_assets(context), context.assets_def
+    others = [d for d in assets.assets_defs if d.is_executable and d is not ours]
+    awaited: set[AssetKey] = {key for other in others for key in other.dependency_keys}
+    for other in others:
+        for spec in other.check_specs:
+            awaited |= {spec.asset_key, *(dep.asset_key for dep in spec.additional_deps)}
+    outputs: dict[Any, str] = {k: n for n, k in ours.keys_by_output_name.items() if k in awaited}
+    for name, spec in ours.check_specs_by_output_name.items():
+        if spec.asset_key in awaited:
+            outputs[spec.key] = name
+    return outputs

@@ -1,0 +1,103 @@
+"""Finds scheduled work that was missed, and launches it once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from dagster import RunsFilter, ScheduleDefinition
+
+from ops_project.orchestration.crons import last_tick
+from ops_project.orchestration.plans import JobPlan, with_tests
+from ops_project.orchestration.policies import breach_time, deadline_zone, lead_of
+from ops_project.orchestration.requests import daily_appenders
+from ops_project.orchestration.sensor.tick import Tick
+from ops_project.project.cadences import HISTORY_CADENCE, cadence_crons, cadences_of
+
+_GRACE_SECONDS = 90
+"""After downtime Dagster's scheduler launches a missed tick itself. It goes first."""
+
+
+@dataclass(frozen=True)
+class CatchUp:
+    plan: JobPlan
+    occasion: str
+    """Names what was missed. Each occasion gets one run."""
+    why: str
+    ids: frozenset[str] | None = None
+    """None for the whole job."""
+
+
+def next_catch_up(
+    tick: Tick, schedules: Mapping[str, ScheduleDefinition], *, look_at_policies: bool
+) -> CatchUp | None:
+    """`schedules` is by plan name."""
+    memory, blueprint = tick.memory, tick.blueprint
+    wanted = [*_missed_schedules(tick, schedules), *(_breaches(tick) if look_at_policies else ())]
+    overdue, memory.overdue = memory.overdue, {}
+    chosen = None
+    for found in wanted:
+        name = f"{found.plan.name}:{'job' if found.ids is None else 'nodes'}"
+        if memory.caught_up.get(name) == found.occasion:
+            continue
+        memory.overdue[name] = overdue.get(name, tick.now)
+        scheduled = blueprint.schedule_name(found.plan) in tick.running_schedules
+        early = scheduled and tick.now - memory.overdue[name] < _GRACE_SECONDS
+        if chosen or early or tick.flying.ids & (found.ids or found.plan.ids):
+            tick.look_again_at(tick.now)
+        else:
+            chosen = found
+            memory.caught_up[name] = found.occasion
+    return chosen
+
+
+def _missed_schedules(tick: Tick, schedules: Mapping[str, ScheduleDefinition]) -> Iterator[CatchUp]:
+    project = tick.blueprint.project
+    for name, schedule in schedules.items():
+        plan, started = tick.blueprint.plans[name], tick.running_schedules.get(schedule.name)
+        if started is None:
+            continue
+        exposure = project.graph[plan.exposure] if plan.exposure else None
+        if exposure and exposure.deadline and not plan.settings.cron:
+            lead, zone = lead_of(exposure.deadline), deadline_zone(project, exposure)
+            due = last_tick(exposure.deadline.cron, zone, tick.now + lead) - lead
+        else:
+            due = last_tick(schedule.cron_schedule, schedule.execution_timezone or "UTC", tick.now)
+        occasion = f"{due:.0f}"
+        if due <= started or tick.memory.caught_up.get(f"{name}:job") == occasion:
+            continue
+        since = datetime.fromtimestamp(due - 1, UTC)
+        if tick.instance.get_runs_count(
+            RunsFilter(job_name=schedule.job_name, created_after=since)
+        ):
+            tick.memory.caught_up[f"{name}:job"] = occasion
+        else:
+            yield CatchUp(plan, occasion, f"{schedule.name} was missed")
+
+
+def _breaches(tick: Tick) -> Iterator[CatchUp]:
+    blueprint, survey = tick.blueprint, tick.survey
+    graph, crons = blueprint.project.graph, cadence_crons(blueprint.project.config)
+    by_cadence = {p.cadence: p for p in blueprint.plans.values() if p.origin == "cadence"}
+    breached: dict[str, dict[str, float]] = defaultdict(dict)
+    for id, spec in blueprint.catalog.built.items():
+        last = tick.events.history.get(spec.key)
+        if last is None or id in survey.current or id in survey.held or id in survey.due:
+            continue
+        if (when := breach_time(spec.freshness_policy, last.at)) > tick.now:
+            tick.look_again_at(when)
+        elif graph.is_automated(graph[id]):
+            plans = (
+                by_cadence[name] for name in cadences_of(graph[id], crons) if name in by_cadence
+            )
+            breached[next(plans, blueprint.refresh).name][id] = when
+    if HISTORY_CADENCE not in by_cadence and survey.appenders:
+        # Only a build shows that a model appends, so there may be no daily job to run it.
+        due = last_tick(crons[HISTORY_CADENCE], blueprint.project.config.timezone, tick.now)
+        for id in daily_appenders(blueprint, tick.ledger) - survey.held:
+            if tick.records[id].attempted_at < due:
+                breached[blueprint.refresh.name][id] = due
+    for name, nodes in breached.items():
+        ids = frozenset(with_tests(graph, nodes))
+        why = f"{len(nodes)} overdue, such as {graph[min(nodes)].name}"
+        yield CatchUp(blueprint.plans[name], f"{max(nodes.values()):.0f}", why, ids)

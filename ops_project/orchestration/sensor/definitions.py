@@ -1,0 +1,86 @@
+"""The sensors, as Dagster knows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dagster import (
+    DefaultSensorStatus,
+    RunFailureSensorContext,
+    ScheduleDefinition,
+    SensorDefinition,
+    SensorEvaluationContext,
+    SensorResult,
+    run_failure_sensor,
+    sensor,
+)
+
+from ops_project.engine.worker import Worker
+from ops_project.orchestration.blueprint import OUTCOME_TAG, Blueprint
+from ops_project.planning.outcome import RunReport
+from ops_project.project.state import open_project_ledger
+from ops_project.redaction import redact
+
+_BILLED_FOR_WAKING = {
+    "snowflake",
+    "bigquery",
+    "databricks",
+    "redshift",
+    "athena",
+    "spark",
+    "fabric",
+}
+
+
+def fresher_sources(
+    blueprint: Blueprint,
+    jobs: Sequence[Any],
+    schedules: Mapping[str, ScheduleDefinition],
+    worker: Worker,
+) -> SensorDefinition:
+    """`worker` stays alive between ticks, which is what makes them cheap."""
+    project = blueprint.project
+    default = 900 if project.target.adapter in _BILLED_FOR_WAKING else 30
+    interval = project.config.sensor.interval_seconds or default
+
+    @sensor(
+        name=blueprint.name("fresher_sources"),
+        jobs=jobs,
+        minimum_interval_seconds=interval,
+        default_status=_status(blueprint),
+        description="Builds what new data affects, catches up missed schedules, and reports "
+        "source ages and command-line builds. A skipped tick says why.",
+    )
+    def watch(context: SensorEvaluationContext) -> SensorResult:
+        from ops_project.orchestration.sensor.evaluation import evaluate
+
+        with open_project_ledger(project) as ledger:
+            return evaluate(blueprint, schedules, interval, worker, ledger, context)
+
+    return watch
+
+
+def lost_runs(blueprint: Blueprint, jobs: Sequence[Any]) -> SensorDefinition:
+    @run_failure_sensor(
+        name=blueprint.name("lost_runs"),
+        monitored_jobs=jobs,
+        default_status=_status(blueprint),
+        description="Alerts on runs that died or could not start, and so sent no alert themselves.",
+    )
+    def watch(context: RunFailureSensorContext) -> None:
+        from ops_project.workflows.alerts import report_run
+
+        run = context.dagster_run
+        if OUTCOME_TAG in run.tags:
+            return
+        steps = (event.step_failure_data for event in context.get_step_failure_events())
+        causes = [step.error.message.strip() for step in steps if step.error]
+        errors = tuple(map(redact, causes or [context.failure_event.message or "the run died"]))
+        report = RunReport(run.run_id, run.job_name, False, origin="dagster", errors=errors)
+        report_run(blueprint.project, report, blueprint.run_link(run.run_id))
+
+    return watch
+
+
+def _status(blueprint: Blueprint) -> DefaultSensorStatus:
+    on = blueprint.project.config.automation
+    return DefaultSensorStatus.RUNNING if on else DefaultSensorStatus.STOPPED

@@ -1,0 +1,36 @@
+"""Why the sensor did not fire, in words for its page."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from ops_project.cli.wording import short_name
+from ops_project.engine.survey_result import Survey
+from ops_project.project.project import Project
+
+_NAMES, _REASONS = 4, 6
+
+
+def skip_reason(headline: str, project: Project, survey: Survey) -> str:
+    parts = [headline]
+    parts += _grouped("Waiting", survey.waiting)
+    parts += _grouped("Unreadable", survey.source_problems)
+    if survey.unwatched:
+        parts.append(f"Unwatched, with no signal or loaded_at_field: {listed(survey.unwatched)}.")
+    if survey.project_key != project.key:
+        parts.append("The project has been edited: reload the definitions to show it.")
+    return "\n".join(parts)
+
+
+def listed(ids: Iterable[str]) -> str:
+    found = sorted(map(short_name, ids))
+    more = f" and {len(found) - _NAMES} more" if len(found) > _NAMES else ""
+    return ", ".join(found[:_NAMES]) + more
+
+
+def _grouped(title: str, reasons: Mapping[str, str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for id, why in reasons.items():
+        by_reason[why].append(id)
+    lines = [f"{title}: {listed(ids)} ({why})." for why, ids in sorted(by_reason.items())]
+    more = [f"{title} for {len(lines) - _REASONS} other reasons too."]
+    return lines if len(lines) <= _REASONS else lines[:_REASONS] + more

@@ -1,0 +1,59 @@
+"""Which nodes Dagster's unfinished runs will deal with."""
+
+from dataclasses import dataclass
+
+from dagster import DagsterInstance, DagsterRunStatus, RunRecord, RunsFilter
+
+from ops_project.ledger.store import Ledger
+from ops_project.orchestration.backfills import MODEL_TAG
+from ops_project.orchestration.blueprint import JOB_TAG, PROJECT_TAG, SCOPE_TAG, Blueprint
+from ops_project.orchestration.dagster_compat import NOT_FINISHED_STATUSES
+
+_START_SECONDS = 600
+"""How long a run may take to reach its dbt step before it is taken for lost."""
+
+
+@dataclass(frozen=True)
+class InFlight:
+    runs: tuple[str, ...]
+    """Their names, for people."""
+    jobs: frozenset[str]
+    ids: frozenset[str]
+
+
+def in_flight(
+    blueprint: Blueprint, instance: DagsterInstance, ledger: Ledger, now: float
+) -> InFlight:
+    runs, jobs, ids = [], set(), set()
+    for record in instance.get_run_records(RunsFilter(statuses=NOT_FINISHED_STATUSES)):
+        run = record.dagster_run
+        covered = _nodes_of(blueprint, instance, record)
+        if covered and _is_alive(blueprint, ledger, record, now):
+            runs.append(f"{run.job_name} ({run.run_id[:8]})")
+            jobs.add(run.job_name)
+            ids |= covered
+    return InFlight(tuple(runs), frozenset(jobs), frozenset(ids))
+
+
+def _nodes_of(blueprint: Blueprint, instance: DagsterInstance, record: RunRecord) -> set[str]:
+    run, catalog, graph = record.dagster_run, blueprint.catalog, blueprint.project.graph
+    if run.asset_selection or run.asset_check_selection:
+        return catalog.ids_of([*(run.asset_selection or ()), *(run.asset_check_selection or ())])
+    if run.tags.get(PROJECT_TAG) == blueprint.op_name:
+        if plan := blueprint.plans.get(run.tags.get(JOB_TAG, "")):
+            return set(plan.ids)
+        model = {run.tags.get(MODEL_TAG, "")} & graph.keys()
+        return model | graph.descendants(model)
+    if run.execution_plan_snapshot_id is None:
+        return set()
+    snapshot = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
+    return catalog.ids_of(snapshot.asset_selection) if snapshot else set()
+
+
+def _is_alive(blueprint: Blueprint, ledger: Ledger, record: RunRecord, now: float) -> bool:
+    """A run whose process was killed stays unfinished in Dagster, and must not stop the sensor."""
+    run = record.dagster_run
+    if run.status is DagsterRunStatus.QUEUED or ledger.is_locked(blueprint.run_lock(run.run_id)):
+        return True
+    # The tag is set under the lock, so its dbt step has been and gone.
+    return SCOPE_TAG not in run.tags and now - record.update_timestamp.timestamp() < _START_SECONDS

@@ -1,0 +1,34 @@
+"""What the sensor keeps in its cursor. Losing it costs a second look, never a build."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+import orjson
+
+
+@dataclass
+class Memory:
+    ledger_id: str = ""
+    reported_runs: int = 0
+    """The ledger's number for the last finished run that was looked at."""
+    mirrored: str = ""
+    """A digest of the state that Dagster was last brought in step with."""
+    look_again_at: float = 0.0
+    """When a policy next needs attention, even if that state stands."""
+    overdue: dict[str, float] = field(default_factory=dict)
+    """When each job was first seen to need catching up."""
+    caught_up: dict[str, str] = field(default_factory=dict)
+    """What each job was last caught up for, so that it happens once."""
+    outlooks: dict[str, str] = field(default_factory=dict)
+    """A digest of what was last said of each exposure's deadline."""
+
+    @classmethod
+    def read(cls, cursor: str | None, ledger_id: str) -> Self:
+        try:
+            memory = cls(**orjson.loads(cursor or "{}"))
+        except (ValueError, TypeError):  # the UI lets anyone edit a cursor
+            memory = cls()
+        return memory if memory.ledger_id == ledger_id else cls(ledger_id)
+
+    def cursor(self) -> str:
+        return orjson.dumps(asdict(self)).decode()

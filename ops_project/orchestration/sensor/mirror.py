@@ -1,0 +1,136 @@
+"""Brings Dagster in step with the ledger, saying nothing that it already knows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dagster import AssetCheckEvaluation, AssetMaterialization
+
+from ops_project.orchestration.events import LAST_BUILT, AssetEvent
+from ops_project.orchestration.exposures import ready_exposures
+from ops_project.orchestration.policies import renewal_time
+from ops_project.orchestration.sensor.source_ages import age_events
+from ops_project.orchestration.sensor.tick import Tick
+from ops_project.planning.decision import Action, Reason
+from ops_project.planning.graph import Kind
+from ops_project.planning.outcome import FAILED, Outcome, RunReport, SourceAge
+
+_VERIFIED = "the sensor found its code and inputs unchanged"
+
+
+def mirror(tick: Tick, runs: list[RunReport], ages: dict[str, SourceAge]) -> list[AssetEvent]:
+    """Sources first and parents before children, so that each event can name its inputs."""
+    graph, catalog = tick.blueprint.project.graph, tick.blueprint.catalog
+    tick.events.preload(catalog.keys)
+    outside = _outside_outcomes(tick, runs)
+    sources = {n.id for n in graph.of_kind(Kind.SOURCE)}
+    versions = {id: version for id, version in tick.survey.versions.items() if id in sources}
+    stale = (id for id, age in ages.items() if age.status != "pass")
+    events: list[AssetEvent] = [*tick.events.of_sources(versions, stale)]
+    for id in catalog.built:
+        if id not in tick.flying.ids:
+            events += _node_events(tick, id, outside.get(id))
+    renewed = {event.asset_key for event in events if isinstance(event, AssetMaterialization)}
+    events += _test_events(tick, outside, renewed)
+    events += age_events(tick, ages, renewed)
+    events += _exposure_events(tick)
+    events += _notes(tick)
+    return events
+
+
+def _outside_outcomes(tick: Tick, runs: list[RunReport]) -> dict[str, Outcome]:
+    """What runs outside Dagster executed, where that is still the node's latest attempt.
+
+    The ledger also holds the runs of other targets and projects on this warehouse.
+    """
+    return {
+        outcome.unique_id: outcome
+        for run in runs
+        if run.origin != "dagster"
+        for outcome in run.outcomes
+        if outcome.action is Action.BUILD
+        and (record := tick.records.get(outcome.unique_id))
+        and record.run_id == run.run_id
+    }
+
+
+def _node_events(tick: Tick, id: str, outside: Outcome | None) -> Iterator[AssetEvent]:
+    events, key = tick.events, tick.blueprint.catalog.keys[id]
+    last = events.history.get(key)
+    is_current, version = id in tick.survey.current, tick.survey.versions.get(id)
+    if outside and (outside.failed or not last or last.value(LAST_BUILT) != outside.built_at):
+        outside = replace(outside, version=version) if is_current and version else outside
+        yield events.of_node(outside, launched_from="the command line")
+    elif is_current and version and _is_behind(tick, id, version):
+        yield events.of_node(_verified(tick, id))
+    if is_current and (last := events.history.get(key)):
+        policy = tick.blueprint.catalog.specs[key].freshness_policy
+        tick.look_again_at(renewal_time(policy, last.at))
+
+
+def _is_behind(tick: Tick, id: str, version: str) -> bool:
+    """Whether Dagster shows it as missing or stale, or will before long."""
+    key = tick.blueprint.catalog.keys[id]
+    last = tick.events.history.get(key)
+    if last is None or last.version != version:
+        return True
+    policy = tick.blueprint.catalog.specs[key].freshness_policy
+    in_step = tick.events.provenance(key).items() <= last.tags.items()
+    return not in_step or tick.now >= renewal_time(policy, last.at)
+
+
+def _verified(tick: Tick, id: str) -> Outcome:
+    outcome = Outcome(id, Action.REUSE, Reason.UNCHANGED, _VERIFIED, status="success")
+    outcome = replace(outcome, version=tick.survey.versions.get(id))
+    if (record := tick.records.get(id)) is None:
+        return outcome
+    return replace(
+        outcome,
+        status=record.status,
+        message=record.message,
+        failures=record.failures,
+        built_at=record.built_at,
+        build_seconds=record.seconds,
+    )
+
+
+def _test_events(tick: Tick, outside: dict[str, Outcome], renewed: set) -> Iterator[AssetEvent]:
+    """Dagster shows a check only against its asset's latest materialization."""
+    graph = tick.blueprint.project.graph
+    for id, spec in tick.blueprint.catalog.checks.items():
+        outcome = outside.get(id)
+        if not outcome and spec.asset_key in renewed and id in tick.survey.current:
+            outcome = _verified(tick, id)
+        if outcome and graph[id].is_test and id not in tick.flying.ids:
+            event = tick.events.of_outcome(outcome)
+            if isinstance(event, AssetCheckEvaluation):
+                yield event
+
+
+def _exposure_events(tick: Tick) -> Iterator[AssetEvent]:
+    project, events = tick.blueprint.project, tick.events
+    if not project.graph.of_kind(Kind.EXPOSURE):
+        return
+    automated = (id for id in tick.records if project.graph.is_automated(project.graph[id]))
+    failing = {id for id in automated if tick.records[id].status in FAILED}
+    for id in ready_exposures(project, tick.survey.current - tick.flying.ids, failing):
+        key = tick.blueprint.catalog.keys[id]
+        if _is_behind(tick, id, events.exposure_version(id)):
+            yield from events.of_exposure(id, "all that it needs is up to date")
+        if last := events.history.get(key):
+            policy = tick.blueprint.catalog.specs[key].freshness_policy
+            tick.look_again_at(renewal_time(policy, last.at))
+
+
+def _notes(tick: Tick) -> Iterator[AssetEvent]:
+    """Puts on an asset's own page why it is held, or why it cannot be read."""
+    survey, catalog = tick.survey, tick.blueprint.catalog
+    notes = {id: ("blocked", why) for id, why in survey.waiting.items() if id in survey.held}
+    notes |= {id: ("unreadable", why) for id, why in survey.source_problems.items()}
+    for id, (state, why) in notes.items():
+        if id not in catalog.keys or id in tick.flying.ids:
+            continue
+        key = catalog.keys[id]
+        said, last = tick.events.history.last_observation(key), tick.events.history.get(key)
+        stands = said and (not last or said.at >= last.at)
+        if not (said and stands and (said.value("why") == why or said.value("state") == "failed")):
+            yield tick.events.note(key, state, why)

@@ -1,0 +1,87 @@
+"""Keeps each source's freshness check true as data lands and time passes."""
+
+from collections.abc import Iterator, Set
+from dataclasses import replace
+
+from dagster import AssetCheckEvaluation
+
+from ops_project.engine.freshness import check_sources, judge, last_ages
+from ops_project.errors import BusyError
+from ops_project.orchestration.dagster_compat import latest_evaluations
+from ops_project.orchestration.sensor.tick import Tick
+from ops_project.planning.graph import Kind, Node
+from ops_project.planning.outcome import SourceAge
+from ops_project.workflows.alerts import report_source_ages
+
+_RECHECK_SECONDS = 600
+"""For a source that is not passing and whose recovery no signal would show."""
+
+
+def current_ages(tick: Tick, left_to_runs: Set[str]) -> dict[str, SourceAge]:
+    """Asks the warehouse only about sources that changed, or are about to be called stale."""
+    project, checks = tick.blueprint.project, tick.blueprint.catalog.checks
+    sources = [node for node in project.graph.of_kind(Kind.SOURCE) if node.id in checks]
+    if not sources:
+        return {}
+    ages = last_ages(project, tick.ledger)
+    changed_at = _changed_at(tick, sources)
+    wanted = [
+        source.id
+        for source in sources
+        if _needs_check(tick, source, ages.get(source.id), changed_at[source.id])
+    ]
+    found = {s.id: ages[s.id] for s in sources if s.id in ages and s.id not in wanted}
+    if asked := [id for id in wanted if id not in left_to_runs]:
+        try:
+            checked = tick.worker.call(check_sources, project.location, asked)
+        except BusyError:
+            return found
+        found |= {age.unique_id: age for age in checked}
+    return found
+
+
+def age_events(
+    tick: Tick, ages: dict[str, SourceAge], renewed: Set
+) -> Iterator[AssetCheckEvaluation]:
+    """Only what Dagster does not show yet. A `renewed` asset's earlier checks no longer show."""
+    blueprint = tick.blueprint
+    shown = latest_evaluations(tick.instance, blueprint.catalog.check_keys(ages))
+    news = []
+    for age in ages.values():
+        if (event := tick.events.of_age(replace(age, checked_at=tick.now))) is None:
+            continue
+        last = shown.get(event.asset_check_key)
+        if last is None or event.asset_key in renewed or _gist(last) != _gist(event):
+            news.append(age)
+            yield event
+    if news:
+        report_source_ages(blueprint.project, news, blueprint.link("assets"))
+
+
+def _needs_check(tick: Tick, source: Node, age: SourceAge | None, changed_at: float) -> bool:
+    if age is None or age.checked_at < changed_at:
+        return True
+    rule = source.freshness
+    if rule and age.loaded_at is not None and judge(rule, age.loaded_at, tick.now) != age.status:
+        return True
+    blind = age.status == "runtime error" or source.id not in tick.survey.versions
+    blind = blind or source.id in tick.survey.unwatched
+    return blind and age.status != "pass" and tick.now - age.checked_at >= _RECHECK_SECONDS
+
+
+def _changed_at(tick: Tick, sources: list[Node]) -> dict[str, float]:
+    """When the sensor first saw each source as it is now."""
+    name = f"sensor:sources:{tick.blueprint.op_name}"
+    before = tick.ledger.get(tick.scope, name) or {}
+    after = {}
+    for source in sources:
+        version = tick.survey.versions.get(source.id)
+        same = source.id in before and before[source.id][0] == version
+        after[source.id] = before[source.id] if same else [version, tick.now]
+    if after != before:
+        tick.ledger.put(tick.scope, name, after)
+    return {id: seen[1] for id, seen in after.items()}
+
+
+def _gist(event: AssetCheckEvaluation) -> tuple[object, ...]:
+    return event.metadata.get("status"), event.metadata.get("newest_row_at")

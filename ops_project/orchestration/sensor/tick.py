@@ -1,0 +1,47 @@
+"""One evaluation of the sensor: what all of its parts look at."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dagster import DagsterInstance
+
+from ops_project.engine.survey_result import Survey
+from ops_project.engine.worker import Worker
+from ops_project.ledger.store import Ledger
+from ops_project.orchestration.blueprint import Blueprint
+from ops_project.orchestration.dagster_compat import running_schedules
+from ops_project.orchestration.events import Events
+from ops_project.orchestration.sensor.in_flight import InFlight
+from ops_project.orchestration.sensor.memory import Memory
+from ops_project.planning.record import Record
+
+
+@dataclass
+class Tick:
+    blueprint: Blueprint
+    instance: DagsterInstance
+    ledger: Ledger
+    worker: Worker
+    events: Events
+    memory: Memory
+    flying: InFlight
+    survey: Survey
+    now: float
+
+    @property
+    def scope(self) -> str:
+        return self.blueprint.project.target.warehouse
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """By node id."""
+        found = self.ledger.records(self.scope)
+        nodes = self.blueprint.project.graph.values()
+        return {n.id: found[n.record_key] for n in nodes if n.is_runnable and n.record_key in found}
+
+    @cached_property
+    def running_schedules(self) -> dict[str, float]:
+        return running_schedules(self.instance)
+
+    def look_again_at(self, when: float) -> None:
+        self.memory.look_again_at = min(self.memory.look_again_at, when)
