@@ -1,7 +1,6 @@
 """A throwaway PostgreSQL server on loopback."""
 
 import itertools
-import os
 import secrets
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from typing import Any, Self
 
 import psycopg2
 
+from ops_project.cli.local_servers import postgres_account, postgres_programs
 from tests.support.network import LOOPBACK, free_port
 
 _SETTINGS = """
@@ -39,8 +39,7 @@ class PostgresServer:
         self._numbers = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="dbt-ops-postgres-"))
         self._data = self._folder / "data"
-        # PostgreSQL refuses to run as root.
-        self._account = "nobody" if os.geteuid() == 0 else None
+        self._account = postgres_account()
 
     def __enter__(self) -> Self:
         password_file = self._folder / "password"
@@ -96,7 +95,7 @@ class PostgresServer:
 
     def _run(self, program: str, *args: str) -> None:
         done = subprocess.run(
-            [_binaries() / program, *args, "-D", self._data],
+            [postgres_programs() / program, *args, "-D", self._data],
             user=self._account,
             cwd=self._folder,
             capture_output=True,
@@ -104,11 +103,3 @@ class PostgresServer:
         )
         log = self._folder / "log"
         assert done.returncode == 0, done.stderr + (log.read_text() if log.exists() else "")
-
-
-def _binaries() -> Path:
-    if on_path := shutil.which("initdb"):
-        return Path(on_path).resolve().parent
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    assert debian, "the tests need PostgreSQL's server programs: install them, or put them on PATH"
-    return debian[-1].parent

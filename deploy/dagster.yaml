@@ -1,0 +1,1 @@
+../ops_project/orchestration/dagster.yaml
