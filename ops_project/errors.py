@@ -13,5 +13,9 @@ class OpsError(Exception):
         return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
 
 
+class ParseError(OpsError):
+    """The profile is fine, but dbt cannot parse the project."""
+
+
 class BusyError(OpsError):
     """Someone else holds a lock that we need. The message says who."""

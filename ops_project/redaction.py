@@ -1,6 +1,7 @@
 """Keeps secrets out of text that is shown, logged or stored."""
 
 import os
+from typing import Any
 from urllib.parse import quote
 
 MASK = "*****"
@@ -30,6 +31,15 @@ def redact(text: str) -> str:
     for secret in known_secrets():
         text = text.replace(secret, MASK)
     return text
+
+
+def redact_values(value: Any) -> Any:
+    """Every string in a JSON-like value, its keys aside."""
+    if isinstance(value, dict):
+        return {key: redact_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_values(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 register_environment_secrets()

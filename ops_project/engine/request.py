@@ -1,10 +1,11 @@
 """What a run is asked to do, and how it reports while it works."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ops_project.planning.outcome import Outcome
+from ops_project.planning.outcome import Outcome, SourceAge
 from ops_project.planning.selection import Selection
 from ops_project.project.location import Location
 
@@ -59,6 +60,9 @@ class Listener:
 
     def selected(self, ids: tuple[str, ...]) -> None:
         """Once, with every node that will get an outcome."""
+
+    def observed(self, source_versions: Mapping[str, str], ages: Sequence[SourceAge]) -> None:
+        """Once, after the project's hooks and before any node."""
 
     def started(self, unique_id: str) -> None:
         """A node is about to execute."""

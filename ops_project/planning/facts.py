@@ -24,6 +24,7 @@ class Subject(NamedTuple):
 
 
 TODAY = Subject("date", "", "", "the date")
+ANYTHING = Subject("relation", "", "", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,9 @@ class Reads:
             frozenset().union(*(part.subjects for part in parts)),
             next((part.volatile for part in parts if part.volatile), None),
         )
+
+
+NO_READS = Reads()
 
 
 class Form(StrEnum):
@@ -80,11 +84,13 @@ class Code:
     """A node's compiled code, reduced to what decides reuse."""
 
     fingerprint: str
-    reads: Reads = Reads()
+    reads: Reads = NO_READS
     shapes: frozenset[Subject] = frozenset()
     """Subjects whose columns matter, whatever their rows: a view's or unit test's parents."""
+    watches: frozenset[Subject] = frozenset()
+    """What its Jinja looked at. A change calls for compiling it again, not yet for a build."""
     writes: frozenset[Subject] = frozenset()
-    """Relations other than its own that its hooks or Jinja write to."""
+    """Relations other than its own that its hooks or Jinja write to, or `ANYTHING`."""
     appends: bool = False
     """An incremental that adds rows on every run."""
     key: str | None = None

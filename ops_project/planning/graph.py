@@ -6,10 +6,12 @@ from enum import StrEnum
 from functools import cached_property
 from graphlib import TopologicalSorter
 
-from ops_project.planning.facts import Reads, Subject
+from ops_project.planning.facts import NO_READS, Reads, Subject
 
 QUARANTINED = "quarantined"
 CI_ONLY = "cicd"
+ABSENT = "absent"
+"""The materialization of a node that dbt never runs: an empty file, or another project's model."""
 
 
 class Kind(StrEnum):
@@ -26,6 +28,8 @@ class Kind(StrEnum):
     METRIC = "metric"
     SEMANTIC_MODEL = "semantic_model"
     SAVED_QUERY = "saved_query"
+    OPERATION = "operation"
+    """An on-run-start or on-run-end hook."""
 
 
 _BUILT = frozenset({Kind.MODEL, Kind.SEED, Kind.SNAPSHOT, Kind.FUNCTION})
@@ -38,6 +42,8 @@ class Lag:
 
     seconds: float
     needs_all_parents: bool = False
+    parents: frozenset[Subject] = frozenset()
+    """The parents that `updates_on: all` waits for: those that source data can reach."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,12 +94,13 @@ class Node:
     """A digest of everything in the project that compiling it can see."""
     authored: str = ""
     """A digest of its text, config, macros and project vars: equal across targets and checkouts."""
-    declared: Reads = Reads()
+    declared: Reads = NO_READS
     """What it reads through ref, source and function, seen through ephemeral models.
     For a source with an external location, the files behind it."""
     volatile: bool | None = None
     """`meta.ops.volatile`."""
     full_refresh: bool | None = None
+    event_time: str | None = None
     lag: Lag | None = None
     window: Window | None = None
     freshness: FreshnessRule | None = None
@@ -117,17 +124,22 @@ class Node:
         return self.kind is Kind.MODEL and self.materialized == "view"
 
     @property
+    def is_definition(self) -> bool:
+        """Computed when read, so new rows in its inputs do not call for a rebuild."""
+        return self.is_view or self.kind is Kind.FUNCTION
+
+    @property
     def is_microbatch(self) -> bool:
         return self.window is not None and self.window.batch_size is not None
 
     @property
     def is_built(self) -> bool:
         """Whether dbt makes something of it in the warehouse."""
-        return self.kind in _BUILT and not self.is_ephemeral
+        return self.kind in _BUILT and self.materialized not in ("ephemeral", ABSENT)
 
     @property
     def is_runnable(self) -> bool:
-        return self.is_built or self.is_test
+        return self.is_built or (self.is_test and self.materialized != ABSENT)
 
 
 class Graph(Mapping[str, Node]):

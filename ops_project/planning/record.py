@@ -41,6 +41,6 @@ class Record:
     """How long that took."""
     attempted_at: float = 0.0
     errors: int = 0
-    """Attempts in a row that did not complete."""
+    """Attempts in a row that failed or never finished."""
     resume_from: float | None = None
     """The earliest event time that a microbatch model's next run must cover."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+STATE_METHODS = ("state", "result", "source_status")
+
 
 @dataclass(frozen=True, slots=True)
 class Selection:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ops_project.planning.digest import digest
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -17,3 +19,8 @@ class Target:
     """A local DuckDB file's absolute path."""
     plain: bool = False
     """That file opens the same without dbt: no attachments, extensions, plugins or settings."""
+
+    @property
+    def environment(self) -> str:
+        """Tells apart targets that share a warehouse: each has its own deploys and last run."""
+        return digest(self.warehouse, self.database, self.schema)

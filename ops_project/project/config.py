@@ -9,9 +9,9 @@ from ops_project.planning.selection import Selection
 
 
 def check_cron(text: str) -> str:
-    from croniter import croniter
+    from ops_project.planning.meta import is_cron
 
-    if not (croniter.is_valid(text) and (text.startswith("@") or len(text.split()) == 5)):
+    if not is_cron(text):
         raise ValueError(f'{text!r} is not a cron expression of five fields, like "0 5 * * *"')
     return text
 
@@ -52,7 +52,7 @@ class JobConfig(Section):
     cron: Cron | None = None
     timezone: Timezone | None = None
     target: str | None = None
-    threads: int | None = Field(None, ge=1)
+    threads: int | None = Field(default=None, ge=1)
     vars: dict[str, Any] = Field(default_factory=dict)
     fail_fast: bool = False
     full_refresh: bool = False
@@ -72,7 +72,7 @@ class JobConfig(Section):
 
 
 class SensorConfig(Section):
-    interval_seconds: int | None = Field(None, ge=1)
+    interval_seconds: int | None = Field(default=None, ge=1)
     """By default 30, or 900 on a warehouse that bills for waking."""
     settle_seconds: Seconds | None = None
     """How long a source that keeps moving may put off its run. By default four ticks."""
@@ -86,9 +86,12 @@ class SignalsConfig(Section):
 
 
 class AlertsConfig(Section):
-    urls: Words = Field((), repr=False)
+    urls: Words = Field(default=(), repr=False)
     ui_url: str | None = None
     """Where links to runs point."""
+    manual_runs: bool = False
+    """Alert on failures of `build`, `run` and `test` too, for teams that start those from cron."""
+    stale_at: Literal["warn", "error"] = "error"
 
 
 class LayerConfig(Section):
@@ -100,6 +103,9 @@ class LayerConfig(Section):
 class CoverageConfig(Section):
     layers: dict[str, LayerConfig] = Field(default_factory=dict)
     status_columns: Words | None = None
+    exempt: dict[str, Words] = Field(default_factory=dict)
+    """Rules that do not apply, by model name or pattern."""
+    fail_under: float | None = Field(default=None, ge=0, le=100)
 
 
 class OpsConfig(Section):
@@ -111,8 +117,8 @@ class OpsConfig(Section):
     sensor: SensorConfig = Field(default_factory=SensorConfig)
     signals: SignalsConfig = Field(default_factory=SignalsConfig)
     lock_timeout_seconds: Seconds = 600
-    ledger: str | None = Field(None, repr=False)
-    publish: str | None = Field(None, repr=False)
+    ledger: str | None = Field(default=None, repr=False)
+    publish: str | None = Field(default=None, repr=False)
     """A folder or fsspec URL that `deploy` publishes to, and `ci` reads the baseline from."""
     alerts: AlertsConfig = Field(default_factory=AlertsConfig)
     coverage: CoverageConfig = Field(default_factory=CoverageConfig)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ops_project.planning.graph import Graph
+from ops_project.planning.graph import Graph, Kind
 from ops_project.planning.target import Target
 from ops_project.project.config import OpsConfig
 from ops_project.project.location import Location
@@ -23,11 +23,17 @@ class Parsed:
     target: Target
     selectors: dict[str, str]
     """The names in selectors.yml, with their descriptions."""
-    has_hooks: bool
-    """Whether it has on-run-start or on-run-end hooks."""
+    stateful_selectors: frozenset[str]
+    """Those that use `state:`, `result:` or `source_status:`."""
+    default_selector: str | None
     target_path: Path
     warn_error: str
     """A digest of the project's own warn-error flags."""
+
+    @property
+    def has_hooks(self) -> bool:
+        """Whether it has on-run-start or on-run-end hooks."""
+        return bool(self.graph.of_kind(Kind.OPERATION))
 
     @property
     def manifest_path(self) -> Path:

@@ -1,0 +1,150 @@
+"""Turns dbt's manifest into the planner's nodes."""
+
+from dataclasses import replace
+from typing import Any
+
+from dbt.adapters.factory import get_adapter
+
+from ops_project.dbt_compat.recipes import RecipeBook
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Reads, Subject
+from ops_project.planning.graph import ABSENT, FreshnessRule, Kind, Lag, Node, Window
+from ops_project.planning.linking import link
+from ops_project.planning.meta import OpsMeta, read_meta
+from ops_project.planning.sql.names import subject_of
+from ops_project.planning.sql.reads import analyze
+
+_SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
+_GROUPS = (
+    "nodes",
+    "sources",
+    "functions",
+    "exposures",
+    "metrics",
+    "semantic_models",
+    "saved_queries",
+)
+_KINDS = {kind.value for kind in Kind}
+
+
+def extract_nodes(config: Any, manifest: Any, book: RecipeBook, database: str) -> list[Node]:
+    adapter = get_adapter(config)
+    items = [
+        (getattr(manifest, group)[id], data)
+        for group in _GROUPS
+        for id, data in manifest.flat_graph[group].items()
+    ]
+    items += [(test, test.to_dict(omit_none=False)) for test in manifest.unit_tests.values()]
+    owners = {group.name: _owner(group.owner) for group in manifest.groups.values()}
+    batches = manifest.use_microbatch_batches(project_name=config.project_name)
+
+    nodes = []
+    for item, data in items:
+        settings = data.get("config") or {}
+        if item.resource_type not in _KINDS or not settings.get("enabled", True):
+            continue
+        kind, recipe = Kind(item.resource_type), book.add(item, data)
+        meta = {**(data.get("source_meta") or {}), **(data.get("meta") or {})}
+        meta |= settings.get("meta") or {}
+        ops = read_meta(meta.get("ops"), f"{item.original_file_path}: {item.name}")
+        name = data.get("relation_name")
+        if kind is Kind.FUNCTION:
+            name = str(adapter.Relation.create_from(config, item))
+        subject, declared = _subject(kind, name, adapter.type(), database)
+        nodes.append(
+            Node(
+                id=item.unique_id,
+                kind=kind,
+                name=_name(kind, data),
+                parents=tuple(dict.fromkeys((data.get("depends_on") or {}).get("nodes") or ())),
+                subject=subject,
+                materialized=_materialized(item, settings),
+                tags=frozenset(data.get("tags") or ()) | frozenset(_listed(settings.get("tags"))),
+                path=item.original_file_path,
+                owner=_owner(meta.get("owner") or data.get("owner"))
+                or owners.get(data.get("group") or settings.get("group")),
+                compile_key=digest(recipe.source, name),
+                authored=recipe.authored,
+                declared=declared,
+                volatile=ops.volatile,
+                full_refresh=settings.get("full_refresh"),
+                event_time=settings.get("event_time"),
+                lag=_lag(settings) if kind is not Kind.SOURCE else None,
+                window=_window(data, ops, batches),
+                freshness=_freshness(data),
+                has_load_stamp=bool(data.get("loaded_at_field") or data.get("loaded_at_query")),
+                trust_freshness=ops.trust_freshness,
+                timezone=ops.timezone,
+                deadline=ops.deadline if kind is Kind.EXPOSURE else None,
+            )
+        )
+    return link(nodes, f"{database}.{config.credentials.schema}")
+
+
+def _subject(kind: Kind, name: Any, adapter: str, database: str) -> tuple[Subject | None, Reads]:
+    if not name or kind is Kind.OPERATION:
+        return None, Reads()
+    subject = subject_of(
+        name, adapter, database, "function" if kind is Kind.FUNCTION else "relation"
+    )
+    if subject:
+        return subject, Reads()
+    reads = analyze(f"select * from {name}", adapter, database).reads
+    if kind is Kind.SOURCE:
+        return None, reads
+    return None, replace(reads, volatile="has a name that cannot be read")
+
+
+def _name(kind: Kind, data: dict[str, Any]) -> str:
+    if kind is Kind.SOURCE:
+        return f"{data['source_name']}.{data['name']}"
+    versioned = kind is Kind.MODEL and data.get("version") is not None
+    return f"{data['name']}.v{data['version']}" if versioned else str(data["name"])
+
+
+def _materialized(item: Any, settings: dict[str, Any]) -> str:
+    if getattr(item, "is_external_node", False) or getattr(item, "empty", False):
+        return ABSENT
+    return str(settings.get("materialized") or "")
+
+
+def _listed(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def _owner(owner: Any) -> str | None:
+    if hasattr(owner, "to_dict"):
+        owner = owner.to_dict()
+    if isinstance(owner, dict):
+        name, email = owner.get("name"), ", ".join(_listed(owner.get("email")))
+        return f"{name} <{email}>" if name and email else name or email or None
+    return ", ".join(map(str, owner)) if isinstance(owner, list) else owner and str(owner)
+
+
+def _seconds(span: dict[str, Any] | None) -> float | None:
+    if not span or span.get("count") is None or span.get("period") is None:
+        return None
+    return float(span["count"] * _SECONDS[span["period"]])
+
+
+def _lag(settings: dict[str, Any]) -> Lag | None:
+    freshness = settings.get("freshness")
+    after = freshness.get("build_after") if isinstance(freshness, dict) else None
+    if not after:
+        return None
+    return Lag(_seconds(after) or 0.0, after.get("updates_on") == "all")
+
+
+def _freshness(data: dict[str, Any]) -> FreshnessRule | None:
+    block = data.get("freshness") or {}
+    rule = FreshnessRule(_seconds(block.get("warn_after")), _seconds(block.get("error_after")))
+    return None if rule == FreshnessRule() else rule
+
+
+def _window(data: dict[str, Any], ops: OpsMeta, batches: bool) -> Window | None:
+    settings = data.get("config") or {}
+    if settings.get("materialized") != "incremental":
+        return None
+    if settings.get("incremental_strategy") == "microbatch" and batches:
+        return Window(str(settings.get("begin")), settings.get("batch_size"))
+    return ops.window_for(data.get("raw_code") or "")

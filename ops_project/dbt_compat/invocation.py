@@ -1,0 +1,140 @@
+"""dbt's own start-up sequence, one step at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import click
+from dbt.adapters.factory import get_adapter
+from dbt.cli import requires
+from dbt.cli.main import cli
+from dbt.contracts.graph.manifest import Manifest
+from dbt_common.context import get_invocation_context, reliably_get_invocation_var
+from dbt_common.events.contextvars import task_contextvars
+from dbt_common.events.event_manager_client import ctx_set_event_manager, get_event_manager
+from dbt_common.invocation import get_invocation_id
+
+from ops_project.dbt_compat.event_log import EventLog
+from ops_project.dbt_compat.options import MANIFEST_FILE, DbtOptions
+from ops_project.dbt_compat.secrets import register_credentials, register_profile_text
+from ops_project.errors import OpsError
+from ops_project.files import read_cache, write_cache
+
+# The engine has already weighed these variables, and dbt has no flag to turn them off.
+_DECIDED = ("full_refresh", "store_failures", "sample", "event_time_start", "event_time_end")
+
+
+class RecordingEnvironment(Mapping[str, str]):
+    """Notes which variables are asked for, set or not."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+        self.asked: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self.asked.add(name)
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def items(self) -> Any:
+        return self._values.items()
+
+
+class Invocation:
+    def __init__(
+        self, options: DbtOptions, show: Callable[[str, str], None], stack: ExitStack
+    ) -> None:
+        self.options = options
+        self.log = EventLog(options.log_dir, show)
+        stack.callback(self.log.close)
+        stack.callback(ctx_set_event_manager, get_event_manager())
+        ctx_set_event_manager(self.log)
+
+        self._click = _click_context(options)
+        stack.callback(self._click.close)
+        register_profile_text(Path(self._click.params["profiles_dir"]))
+        self._require(requires.preflight)
+        self.flags = self._click.obj["flags"]
+        self.id: str = get_invocation_id()
+        self.log.verbose = self.flags.DEBUG
+        self.context_variable = reliably_get_invocation_var()
+        self.context = get_invocation_context()
+        self.environment = self.context._env = RecordingEnvironment(self.context.env)
+
+    @cached_property
+    def profile(self) -> Any:
+        self._require(requires.profile)
+        profile = self._click.obj["profile"]
+        register_credentials(profile.credentials.to_dict(omit_none=True))
+        return profile
+
+    @cached_property
+    def project(self) -> Any:
+        _ = self.profile
+        self._require(requires.project)
+        return self._click.obj["project"]
+
+    @cached_property
+    def config(self) -> Any:
+        _ = self.project
+        self._require(requires.catalogs)
+        self._require(requires.runtime_config)
+        return self._click.obj["runtime_config"]
+
+    @cached_property
+    def manifest(self) -> Any:
+        config = self.config
+        if self.options.parsed:
+            self._click.obj["manifest"] = _load_manifest(
+                self.options.parsed / MANIFEST_FILE, self.id
+            )
+            config.load_dependencies()
+        with task_contextvars(project_root=config.project_root):
+            requires.setup_manifest(self._click, write=False)
+        return self._click.obj["manifest"]
+
+    @cached_property
+    def adapter(self) -> Any:
+        _ = self.manifest
+        return get_adapter(self.config)
+
+    def _require(self, step: Callable[..., Any]) -> None:
+        step(lambda _: None)(self._click)
+
+
+def _click_context(options: DbtOptions) -> click.Context:
+    command = cli.commands[options.command]
+    accepted = {p.name: [p.opts[0], *p.secondary_opts[:1]] for p in command.params if p.opts}
+    arguments = [*options.arguments(accepted), f"--log-path={options.log_dir}"]
+    context = command.make_context(options.command, arguments)
+    context.parent = cli.make_context(cli.name, ["--no-show-resource-report"])
+    for name in _DECIDED:
+        if name in context.params and not options.flags.get(name):
+            context.params[name] = False if isinstance(context.params[name], bool) else None
+    context.obj = {"dbt_runner_command_args": arguments}
+    return context
+
+
+def save_manifest(manifest: Any, path: Path) -> None:
+    """By field, because a Manifest's own pickling drops some."""
+    kept = (f.name for f in fields(manifest) if not f.name.startswith("_"))
+    write_cache(path, {n: getattr(manifest, n) for n in kept if n not in ("flat_graph", "files")})
+
+
+def _load_manifest(path: Path, invocation_id: str) -> Any:
+    saved = read_cache(path)
+    if saved is None:
+        path.unlink(missing_ok=True)
+        raise OpsError(f"the cached manifest {path} was damaged", "run the command again")
+    manifest = Manifest(**saved)
+    manifest.metadata.invocation_id = invocation_id
+    manifest.build_group_map()
+    return manifest

@@ -1,0 +1,94 @@
+"""Has dbt install packages and parse a project."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dbt.config.project import load_raw_project
+from dbt.parser.manifest import write_manifest
+from dbt.task.deps import DepsTask
+
+from ops_project.dbt_compat.extraction import extract_nodes
+from ops_project.dbt_compat.invocation import save_manifest
+from ops_project.dbt_compat.options import MANIFEST_FILE, RECIPES_FILE
+from ops_project.dbt_compat.recipes import RecipeBook
+from ops_project.dbt_compat.selection import uses_state
+from ops_project.dbt_compat.session import DbtSession, explained
+from ops_project.errors import OpsError
+from ops_project.files import write_cache
+from ops_project.planning.digest import digest
+from ops_project.planning.graph import Node
+
+
+@dataclass(frozen=True)
+class DbtProject:
+    name: str
+    dbt_version: str
+    nodes: list[Node]
+    selectors: dict[str, str]
+    stateful_selectors: frozenset[str]
+    default_selector: str | None
+    target_path: str
+    warn_error: str
+    roots: list[Path]
+    """The project's folder and each installed package's."""
+    folders: list[Path]
+    """The folders that dbt reads files from."""
+    packages_dir: Path
+    env_vars: frozenset[str]
+
+
+def missing_packages(session: DbtSession) -> bool:
+    config = session.config
+    installed = Path(config.project_root, config.packages_install_path)
+    count = sum((folder / "dbt_project.yml").is_file() for folder in installed.glob("*"))
+    return len(config.packages.packages) > count
+
+
+def install_packages(session: DbtSession) -> None:
+    """`session` must be one of dbt's `deps` command."""
+    hint = "`dbt deps` shows the same error; check packages.yml and the network"
+    try:
+        with explained(hint), DepsTask(session.flags, session.invocation.project) as task:
+            task.run()
+    except OSError as error:
+        raise OpsError(f"cannot install the project's packages: {error}", hint) from None
+
+
+def parse(session: DbtSession, database: str, folder: Path) -> DbtProject:
+    """Also leaves dbt's manifests in `folder`, for later runs to load."""
+    config, manifest = session.config, session.manifest
+    with explained():
+        write_manifest(manifest, str(folder))
+    book = RecipeBook(config, manifest)
+    nodes = extract_nodes(config, manifest, book, database)
+    save_manifest(manifest, folder / MANIFEST_FILE)
+    write_cache(folder / RECIPES_FILE, book.recipes)
+
+    projects = [p for name, p in config.load_dependencies().items() if name not in book.internal]
+    return DbtProject(
+        name=config.project_name,
+        dbt_version=manifest.metadata.dbt_version,
+        nodes=nodes,
+        selectors={n: s.get("description") or "" for n, s in config.manifest_selectors.items()},
+        stateful_selectors=frozenset(
+            n for n in config.selectors if uses_state(config.get_selector(n))
+        ),
+        default_selector=config.get_default_selector_name(),
+        target_path=_own_target_path(config),
+        warn_error=digest(session.flags.WARN_ERROR, session.flags.WARN_ERROR_OPTIONS.to_dict()),
+        roots=[Path(p.project_root) for p in projects],
+        folders=[Path(p.project_root, f) for p in projects for f in _resource_folders(p)],
+        packages_dir=Path(config.project_root, config.packages_install_path),
+        env_vars=frozenset(session.invocation.environment.asked | manifest.env_vars.keys()),
+    )
+
+
+def _resource_folders(project: Any) -> set[str]:
+    return {*project.all_source_paths, *project.test_paths, *project.docs_paths}
+
+
+def _own_target_path(config: Any) -> str:
+    """The parse itself was given another, so that it leaves the user's artifacts alone."""
+    path = load_raw_project(config.project_root).get("target-path") or "target"
+    return "target" if "{{" in path else str(path)

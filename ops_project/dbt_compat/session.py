@@ -1,0 +1,107 @@
+"""One dbt invocation, taken only as far as it is needed. Importing this does not import dbt."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from contextvars import Context
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from ops_project.dbt_compat.options import DbtOptions
+from ops_project.errors import OpsError
+from ops_project.memory import collection_paused
+
+if TYPE_CHECKING:
+    from ops_project.dbt_compat.invocation import Invocation
+
+T = TypeVar("T")
+# dbt keeps its flags, adapters and event manager in globals.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class DbtSession:
+    """A context manager. dbt is imported on first use, and may then be used from any thread."""
+
+    def __init__(
+        self, options: DbtOptions, show: Callable[[str, str], None] = lambda *_: None
+    ) -> None:
+        self.options = options
+        self._show = show
+        self._stack = ExitStack()
+        self._context = Context()
+        self._lock = threading.RLock()
+        self._invocation: Invocation | None = None
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(_ONE_AT_A_TIME)
+        self._stack.enter_context(chdir(self.options.project_dir))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.run(self._stack.close)
+
+    @property
+    def invocation(self) -> "Invocation":
+        with self._lock:
+            if self._invocation is None:
+                self._invocation = self._context.run(self._start)
+        # dbt reads its environment from context variables, which new threads do not inherit.
+        if (current := self._invocation).context_variable.get(None) is not current.context:
+            current.context_variable.set(current.context)
+        return current
+
+    @property
+    def flags(self) -> Any:
+        return self.invocation.flags
+
+    @property
+    def config(self) -> Any:
+        return self._stage(lambda invocation: invocation.config)
+
+    @property
+    def manifest(self) -> Any:
+        return self._stage(lambda invocation: invocation.manifest)
+
+    def credentials(self) -> Any:
+        return self._stage(lambda invocation: invocation.profile).credentials
+
+    def adapter(self) -> Any:
+        return self._stage(lambda invocation: invocation.adapter)
+
+    def _stage(self, read: Callable[["Invocation"], T]) -> T:
+        with self._lock, explained():
+            return read(self.invocation)
+
+    def _start(self) -> "Invocation":
+        from ops_project.dbt_compat.versions import dbt_version, require_supported
+
+        require_supported(dbt_version())
+        with collection_paused():
+            from ops_project.dbt_compat.invocation import Invocation
+
+        with explained():
+            return Invocation(self.options, self._show, self._stack)
+
+
+@contextmanager
+def explained(hint: str | None = None) -> Iterator[None]:
+    """Turn dbt's errors into ours, with dbt's own words."""
+    import click
+    from dbt.cli.exceptions import DbtUsageException
+    from dbt.exceptions import DbtProfileError
+    from dbt_common.exceptions import DbtBaseException
+
+    from ops_project.dbt_compat.event_log import plain
+
+    try:
+        yield
+    except click.UsageError as error:
+        raise OpsError(plain(error.format_message()), "see --help") from None
+    except DbtUsageException as error:
+        raise OpsError(plain(str(error)), "see --help") from None
+    except UnicodeDecodeError as error:
+        raise OpsError(f"a project file is not UTF-8: {error.reason}", "save it as UTF-8") from None
+    except DbtBaseException as error:
+        message = plain(str(error))
+        if isinstance(error, DbtProfileError) or "profile" in message.lower():
+            hint = "check profiles.yml, --profiles-dir and --target; `dbt debug` tests them"
+        raise OpsError(message, hint or "`dbt parse` shows the same error") from None

@@ -1,0 +1,67 @@
+"""Each node's code: from its record while that still holds, and otherwise compiled by dbt."""
+
+import os
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ops_project.engine.workspace import Workspace
+from ops_project.planning.digest import digest
+from ops_project.planning.facts import Code
+from ops_project.planning.graph import Node
+from ops_project.planning.record import Record
+
+if TYPE_CHECKING:
+    from ops_project.dbt_compat.rendering import Renderer
+
+
+class Codes:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        request = workspace.request
+        self._strictness = digest(
+            workspace.project.warn_error, request.warn_error, request.warn_error_options
+        )
+        self._lock = threading.Lock()
+        self._renderer: Renderer | None = None
+        self._depends_on_itself: set[str] = set()
+
+    def known(self, node: Node, record: Record | None) -> Code | None:
+        """Never touches dbt."""
+        code = record.code if record else None
+        if code is None or code.key != self._key(node) or self._workspace.request.defer:
+            return None
+        stands = all(digest(os.environ.get(name)) == seen for name, seen in code.env.items())
+        return code if stands else None
+
+    def compile(self, node: Node) -> Code:
+        from ops_project.planning.describing import describe
+
+        rendering = self.renderer.render(node)
+        if node.is_test:
+            rendering = replace(rendering, setting=digest(rendering.setting, self._strictness))
+        if rendering.failed or (node.materialized == "incremental" and rendering.asked_warehouse):
+            self._depends_on_itself.add(node.id)
+        return describe(node, rendering, self._workspace.project.target, self._key(node))
+
+    def after_build(self, node: Node, code: Code) -> Code:
+        """SQL that is made from the model's own table, such as a watermark, has now moved."""
+        return self.compile(node) if node.id in self._depends_on_itself else code
+
+    def take_compiled(self, node: Node) -> Any | None:
+        return self._renderer.take_compiled(node.id) if self._renderer else None
+
+    @property
+    def renderer(self) -> "Renderer":
+        with self._lock:
+            if self._renderer is None:
+                workspace = self._workspace
+                workspace.dbt.adapter()
+                from ops_project.dbt_compat.rendering import Renderer
+
+                project = workspace.project
+                self._renderer = Renderer(workspace.dbt, project.graph, project.target.database)
+            return self._renderer
+
+    def _key(self, node: Node) -> str:
+        return node.compile_key + self._strictness[:8]

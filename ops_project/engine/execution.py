@@ -1,0 +1,122 @@
+"""The part of a run that needs dbt: hooks, then every node through the gate."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ops_project.engine.fresher import note_versions
+from ops_project.engine.gate import Gate
+from ops_project.engine.judge import Judge
+from ops_project.engine.notes import signal_notes, view_notes
+from ops_project.engine.observer import Observer
+from ops_project.engine.run_results import Entries
+from ops_project.engine.scoping import make_scope
+from ops_project.engine.views import ViewKeeper
+from ops_project.engine.walk import walk
+from ops_project.engine.workspace import Workspace
+from ops_project.errors import OpsError
+from ops_project.planning.facts import ANYTHING
+from ops_project.planning.outcome import RunReport
+from ops_project.planning.selection import Selected
+
+if TYPE_CHECKING:
+    from ops_project.dbt_compat.execution import Executor
+
+
+def execute(
+    workspace: Workspace, observer: Observer, selected: Selected, report: RunReport
+) -> tuple[RunReport, Entries]:
+    run_id, listener = report.run_id, workspace.listener
+    workspace.dbt.adapter()
+    from ops_project.dbt_compat.execution import Executor
+
+    with workspace.lock(f"run/{run_id}", "still running", run_id):
+        workspace.warehouse.attach()
+        views = ViewKeeper(workspace, run_id)
+        views.recover()
+        if workspace.warehouse.exclusive or views.restored:
+            observer.reset()
+        scope = make_scope(workspace, observer, selected)
+        judge = Judge(workspace, observer, scope)
+        workspace.ledger.save_run(workspace.scope, report)
+        listener.selected(tuple(scope.nodes))
+
+        with closing(Executor(workspace.dbt, {*scope.nodes, *selected.ids})) as executor:
+            gate = Gate(workspace, judge, executor, views, run_id)
+            if not _start(workspace, judge, executor, run_id):
+                gate.why_halted = "an on-run-start hook failed"
+                gate.halted.set()
+            graph = workspace.project.graph
+            checked = [graph[id] for id in workspace.request.check_sources if id in graph]
+            observer.prefetch([*scope.nodes.values(), *checked])
+            versions = observer.source_versions()
+            ages = observer.stamps.check(workspace.request.check_sources)
+            note_versions(workspace, versions, judge.policy.now)
+            listener.observed(versions, ages)
+
+            threads = workspace.dbt.config.threads
+            walk(
+                scope.order.sorter(),
+                gate.visit,
+                threads,
+                gate.is_stopped,
+                executor.cancel,
+                gate.halted,
+            )
+            views.close()
+            gate.save_verified()
+            outcomes = tuple(gate.outcomes[id] for id in scope.nodes)
+            notes = (*scope.notes, *view_notes(views), *signal_notes(observer.world, outcomes))
+            if not workspace.warehouse.exclusive:
+                _distrust_moved_inputs(workspace, observer, gate)
+            errors = _finish(workspace, executor, gate)
+            report = replace(
+                report,
+                outcomes=outcomes,
+                errors=(*executor.hook_errors, *errors),
+                notes=notes,
+                source_versions=versions,
+                source_ages=tuple(ages),
+                verification=gate.verifier.result() if gate.verifier else None,
+            )
+            return report, executor.artifact_entries
+
+
+def _start(workspace: Workspace, judge: Judge, executor: "Executor", run_id: str) -> bool:
+    # Two runs that create the same schema or table at once would make one of them fail.
+    with workspace.lock("start", "running on-run-start hooks", run_id):
+        executor.prepare()
+        if workspace.project.has_hooks:
+            with workspace.warehouse.unknown_writes():
+                may_go_on = executor.run_start_hooks()
+            judge.observer.forget([ANYTHING])
+            return may_go_on
+    return True
+
+
+def _finish(workspace: Workspace, executor: "Executor", gate: Gate) -> list[str]:
+    if not workspace.project.has_hooks or workspace.cancel.is_set():
+        return []
+    try:
+        with workspace.warehouse.unknown_writes():
+            executor.run_end_hooks(gate.outcomes.values())
+    except OpsError as error:
+        return [error.message]
+    return []
+
+
+def _distrust_moved_inputs(workspace: Workspace, observer: Observer, gate: Gate) -> None:
+    """A node may have read rows that landed after we looked. Were they deleted again before the
+    next run, its recorded inputs would match although its content does not."""
+    consumed = {subject for case in gate.built for subject in case.present.inputs}
+    observer.forget_deeply(consumed, keeping=workspace.project.graph.builders.keys())
+    observer.ask(consumed, lambda: None)
+    for case in gate.built:
+        now = observer.present(case.node, case.code).input_values
+        moved = {s for s, value in case.present.input_values.items() if now.get(s) != value}
+        record = observer.records[case.node.record_key]
+        if moved and not case.node.is_definition:
+            inputs = {s: value for s, value in record.inputs.items() if s not in moved}
+            workspace.ledger.save(workspace.scope, [replace(record, inputs=inputs)])
+            if gate.verifier:
+                gate.verifier.doubt(case.node.id)

@@ -1,0 +1,44 @@
+"""Finds the fresher sources, keeping note of when each was first seen to change."""
+
+import time
+from collections.abc import Mapping
+
+import orjson
+
+from ops_project.engine.observer import Observer
+from ops_project.engine.workspace import Workspace
+from ops_project.planning.fresher import fresher_sources
+from ops_project.planning.graph import Kind
+
+_NAME = "source versions"
+
+
+def note_versions(
+    workspace: Workspace, versions: Mapping[str, str], now: float
+) -> dict[str, float]:
+    """When each source's present version was first seen."""
+    ledger, scope = workspace.ledger, workspace.project.target.environment
+    kept = orjson.loads(ledger.get_bytes(scope, _NAME) or b"{}")
+    news = {id: [v, now] for id, v in versions.items() if kept.get(id, [None])[0] != v}
+    if news:
+        ledger.put_bytes(scope, _NAME, orjson.dumps(kept | news))
+    return {id: seen_at for id, (_, seen_at) in (kept | news).items()}
+
+
+def fresher_now(
+    workspace: Workspace, observer: Observer, *, or_unknown: bool = False
+) -> frozenset[str]:
+    """`or_unknown` adds the sources that cannot be proved unchanged."""
+    world = observer.world
+    observer.prefetch(world.graph.values())
+    fresher = fresher_sources(
+        world, note_versions(workspace, observer.source_versions(), time.time())
+    )
+    if not or_unknown:
+        return fresher
+    return fresher.union(
+        source.id
+        for source in world.graph.of_kind(Kind.SOURCE)
+        if source.declared.volatile
+        or (source.subject and not world.version(source.subject).is_exact)
+    )

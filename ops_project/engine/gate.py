@@ -1,0 +1,181 @@
+"""Decides each node with exact facts just before its turn, executes it, and records it."""
+
+import threading
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ops_project.engine.judge import Case, Judge, skipped
+from ops_project.engine.verification import Verifier
+from ops_project.engine.views import ViewKeeper
+from ops_project.engine.workspace import Workspace
+from ops_project.errors import BusyError
+from ops_project.planning.decision import Action, Decision, Reason
+from ops_project.planning.facts import ANYTHING, Subject
+from ops_project.planning.graph import Kind, Node
+from ops_project.planning.outcome import Outcome
+from ops_project.planning.record import COMPLETE, Record
+from ops_project.planning.recording import Attempt
+from ops_project.planning.world import subjects_for
+from ops_project.warehouse.base import SavedView
+
+if TYPE_CHECKING:
+    from ops_project.dbt_compat.execution import Executor
+
+_OWN_RELATION = (Reason.RELATION_MISSING, Reason.RELATION_CHANGED)
+
+
+class Gate:
+    def __init__(
+        self,
+        workspace: Workspace,
+        judge: Judge,
+        executor: "Executor",
+        views: ViewKeeper,
+        run_id: str,
+    ) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        self.built: list[Case] = []
+        self.verifier = Verifier() if workspace.request.verify else None
+        self.halted = threading.Event()
+        self.why_halted = "the run was cancelled"
+        self._workspace, self._judge, self._executor = workspace, judge, executor
+        self._observer, self._views, self._run_id = judge.observer, views, run_id
+        self._verified: list[Record] = []
+        self._subjects = [n.subject for n in judge.scope.nodes.values() if n.subject and n.is_built]
+
+    def is_stopped(self) -> bool:
+        return self.halted.is_set() or self._workspace.cancel.is_set()
+
+    def visit(self, id: str) -> None:
+        outcome = self._judge.set_aside(id)
+        if outcome is None and (node := self._judge.scope.nodes.get(id)):
+            outcome = self._stopped(node) if self.is_stopped() else self._settle(node)
+        if outcome is None:
+            return
+        self._judge.failures.note(id, outcome.status)
+        if outcome.failed and self._workspace.request.fail_fast and not self.is_stopped():
+            self.why_halted = (
+                f"the run stopped at the failure of {self._judge.scope.nodes[id].name}"
+            )
+            self.halted.set()
+        self.outcomes[id] = replace(outcome, sql=None)
+        self._workspace.listener.finished(outcome)
+
+    def save_verified(self) -> None:
+        """In one go, since losing these costs only a second look."""
+        self._workspace.ledger.save(self._workspace.scope, self._verified)
+
+    def _settle(self, node: Node) -> Outcome:
+        case = self._hear(node)
+        if not self._executes(case):
+            return self._skip(case)
+        if self._workspace.warehouse.exclusive:
+            return self._execute(case)
+        try:
+            with self._workspace.lock(node.record_key, f"building {node.name}", self._run_id):
+                case = self._hear_again(case)
+                return self._execute(case) if self._executes(case) else self._skip(case)
+        except BusyError as error:
+            if self.is_stopped():
+                return self._stopped(node)
+            return replace(skipped(node.id, case.decision), status="error", message=str(error))
+
+    def _hear(self, node: Node) -> Case:
+        record = self._observer.records.get(node.record_key)
+        codes = self._judge.codes
+        return self._judge.hear(node, codes.known(node, record) or codes.compile(node))
+
+    def _hear_again(self, case: Case) -> Case:
+        """Now that we are its only writer: another run may have got there first."""
+        node = case.node
+        record = self._workspace.ledger.record(self._workspace.scope, node.record_key)
+        if record and _attempt_of(record) != _attempt_of(case.record):
+            self._observer.keep(node, record)
+            self._observer.forget_deeply(subjects_for(node, case.code))
+        elif node.subject and case.decision.reason in _OWN_RELATION:
+            self._observer.forget([node.subject])
+        else:
+            return case
+        return self._hear(node)
+
+    def _executes(self, case: Case) -> bool:
+        return self.verifier is not None or case.decision.action is Action.BUILD
+
+    def _skip(self, case: Case) -> Outcome:
+        self._judge.codes.take_compiled(case.node)
+        if record := case.verified_record:
+            self._observer.keep(case.node, record)
+            self._verified.append(record)
+        return self._judge.outcome(case)
+
+    def _execute(self, case: Case) -> Outcome:
+        node, judge, workspace = case.node, self._judge, self._workspace
+        assert case.code
+        attempt = Attempt(node, case.record, case.code, case.present, judge.policy, self._run_id)
+        workspace.listener.started(node.id)
+        if node.is_built:
+            self._views.save(self._subjects)
+            self._save(node, attempt.running())
+        result = self._executor.execute(
+            node.id, judge.codes.take_compiled(node), attempt.resume_from
+        )
+        self._observer.wrote(self._written(case))
+        if node.subject and node.is_built:
+            self._views.restore_over(
+                node.subject, self._view_touched, rebuilt=result.status == "success"
+            )
+        if result.status not in COMPLETE and self.is_stopped():
+            return self._stopped(node)
+
+        if result.status in COMPLETE:
+            attempt = replace(attempt, code=judge.codes.after_build(node, case.code))
+        after = self._observer.own(node)
+        record = attempt.finished(
+            result.status,
+            after.output,
+            time.time(),
+            result.seconds,
+            result.message,
+            result.failures,
+            result.failed_from,
+        )
+        if not (node.is_test and judge.policy.sampled):
+            self._save(node, record)
+            self.built.append(case)
+        decision = case.decision
+        if self.verifier and decision.action is not Action.BUILD:
+            self.verifier.compare(case, record, after)
+            decision = Decision(Action.BUILD, Reason.FORCED, f"verifying that {decision.detail}")
+        return replace(
+            judge.outcome(replace(case, decision=decision, present=after)),
+            status=result.status,
+            message=result.message,
+            failures=result.failures,
+            seconds=result.seconds,
+            sql=result.sql,
+        )
+
+    def _written(self, case: Case) -> set[Subject]:
+        assert case.code
+        stores_unasked = case.node.kind is Kind.TEST and self._judge.policy.store_failures
+        own = ANYTHING if stores_unasked else case.node.subject
+        return {own, *case.code.writes} if own else set(case.code.writes)
+
+    def _view_touched(self, view: SavedView, is_back: bool) -> None:
+        kind = ("materialized_view" if view.materialized else "view") if is_back else None
+        self._executor.note_view(
+            view.subject.database, view.subject.schema, view.subject.name, kind
+        )
+        self._observer.wrote([view.subject])
+
+    def _save(self, node: Node, record: Record) -> None:
+        self._workspace.ledger.save(self._workspace.scope, [record])
+        self._observer.keep(node, record)
+
+    def _stopped(self, node: Node) -> Outcome:
+        return skipped(node.id, Decision(Action.BLOCKED, Reason.STOPPED, self.why_halted))
+
+
+def _attempt_of(record: Record | None) -> object:
+    return record and (record.run_id, record.status, record.attempted_at)

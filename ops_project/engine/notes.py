@@ -1,0 +1,55 @@
+"""What a run should say beside its outcomes."""
+
+from collections.abc import Iterable
+
+from ops_project.engine.views import ViewKeeper
+from ops_project.planning.decision import Reason
+from ops_project.planning.facts import Form
+from ops_project.planning.outcome import Outcome
+from ops_project.planning.world import World
+
+_MOST_NAMES = 8
+
+
+def listed(names: Iterable[object]) -> str:
+    ordered = sorted(map(str, names))
+    more = f" and {len(ordered) - _MOST_NAMES} more" if len(ordered) > _MOST_NAMES else ""
+    return ", ".join(ordered[:_MOST_NAMES]) + more
+
+
+def signal_notes(world: World, outcomes: Iterable[Outcome]) -> list[str]:
+    """The unknown signals that cost reuse, and how to declare them."""
+    if not any(outcome.reason is Reason.UNKNOWN_SIGNAL for outcome in outcomes):
+        return []
+    unknown = [
+        subject
+        for subject, seen in world.observations.items()
+        if seen.form not in (Form.MISSING, Form.BUILTIN)
+        and not world.unseen([subject])
+        and world.version(subject).unknown
+    ]
+    builders, notes = world.graph.builders, []
+    if sources := [
+        world.sources[s].name for s in unknown if s in world.sources and s not in builders
+    ]:
+        notes.append(
+            f"no change signal for the sources {listed(sources)}: if every change to one moves its "
+            "`loaded_at_field`, say so with `meta: {ops: {trust_freshness: true}}`"
+        )
+    opaque = (s for s in unknown if world.observations[s].token is None)
+    if others := [s for s in opaque if s in builders or s not in world.sources]:
+        notes.append(
+            f"no change signal for {listed(others)}, so they and their readers build every time; "
+            "`freshness.build_after` limits how often"
+        )
+    return notes
+
+
+def view_notes(views: ViewKeeper) -> list[str]:
+    notes = [
+        f"a rebuild dropped the view {name}, which no longer fits: {why}"
+        for name, why in views.lost.items()
+    ]
+    if views.restored:
+        notes.append(f"restored views that a rebuild dropped: {listed(views.restored)}")
+    return notes

@@ -1,0 +1,107 @@
+"""One run, from its request to its report: observe, plan, gate, record."""
+
+import threading
+import time
+from dataclasses import replace
+from uuid import uuid4
+
+from ops_project.engine.execution import execute
+from ops_project.engine.forecast import idle_outcomes, planned_outcomes
+from ops_project.engine.fresher import note_versions
+from ops_project.engine.judge import Judge
+from ops_project.engine.kept_state import keep_state
+from ops_project.engine.notes import signal_notes
+from ops_project.engine.observer import Observer
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.engine.run_results import write_artifacts
+from ops_project.engine.scoping import make_scope, resolve_selection, undeployed_nodes
+from ops_project.engine.stored import request_data
+from ops_project.engine.views import ViewKeeper
+from ops_project.engine.workspace import Workspace, open_workspace
+from ops_project.planning.decision import Action
+from ops_project.planning.graph import Kind
+from ops_project.planning.outcome import RunReport
+from ops_project.planning.selection import Selected
+
+
+def run(
+    request: RunRequest, listener: Listener | None = None, cancel: threading.Event | None = None
+) -> RunReport:
+    """Raises OpsError if it cannot start. A node's failure is in the report."""
+    with open_workspace(request, listener, cancel) as workspace:
+        observer = Observer(workspace)
+        selected = resolve_selection(workspace, observer)
+        report = _opening_report(workspace)
+        idle = _run_idle(workspace, observer, selected, report)
+        report, executed = (idle, {}) if idle else execute(workspace, observer, selected, report)
+
+        green = not any(o.failed or o.action is Action.BLOCKED for o in report.outcomes)
+        report = replace(report, success=green and not report.errors, finished_at=time.time())
+        workspace.ledger.save_run(workspace.scope, report)
+        write_artifacts(workspace.project, report, executed, workspace.target_path)
+        keep_state(workspace.project, workspace.ledger, report)
+        return report
+
+
+def plan(request: RunRequest, listener: Listener | None = None) -> RunReport:
+    """What `run` would do. Runs no hook, and writes nothing to the warehouse."""
+    with open_workspace(request, listener) as workspace:
+        observer = Observer(workspace)
+        scope = make_scope(workspace, observer, resolve_selection(workspace, observer))
+        outcomes = planned_outcomes(workspace, Judge(workspace, observer, scope))
+        return replace(
+            _opening_report(workspace),
+            success=True,
+            finished_at=time.time(),
+            outcomes=tuple(outcomes),
+            notes=(*scope.notes, *signal_notes(observer.world, outcomes)),
+            source_versions=observer.source_versions(),
+        )
+
+
+def resolve(request: RunRequest) -> Selected:
+    """The request's selection, state selectors included."""
+    with open_workspace(request) as workspace:
+        return resolve_selection(workspace, Observer(workspace))
+
+
+def _opening_report(workspace: Workspace) -> RunReport:
+    request = workspace.request
+    return RunReport(
+        run_id=request.run_id or str(uuid4()),
+        command=request.command,
+        success=False,
+        origin=request.origin,
+        started_at=time.time(),
+        request={**request_data(request), "environment": workspace.project.target.environment},
+    )
+
+
+def _run_idle(
+    workspace: Workspace, observer: Observer, selected: Selected, report: RunReport
+) -> RunReport | None:
+    """The whole run without dbt, if there is nothing for dbt to do."""
+    request, project = workspace.request, workspace.project
+    has_nodes = any(project.graph[id].is_runnable for id in selected.ids)
+    # As in dbt, a run of nothing runs no hooks. Nor may automation run undeployed ones.
+    hooks = {node.id for node in project.graph.of_kind(Kind.OPERATION) if has_nodes}
+    hooks_wait = bool(
+        hooks and request.deployed_only and hooks & undeployed_nodes(workspace).keys()
+    )
+    needs_dbt = hooks or request.force or request.verify or request.check_sources
+    if not hooks_wait and (needs_dbt or ViewKeeper(workspace, report.run_id).orphans()):
+        return None
+    judge = Judge(workspace, observer, make_scope(workspace, observer, selected))
+    if (idle := idle_outcomes(judge)) is None:
+        return None
+
+    outcomes, records = idle
+    workspace.ledger.save(workspace.scope, records)
+    versions = observer.source_versions()
+    note_versions(workspace, versions, judge.policy.now)
+    workspace.listener.selected(tuple(judge.scope.nodes))
+    workspace.listener.observed(versions, ())
+    for outcome in outcomes:
+        workspace.listener.finished(outcome)
+    notes = tuple(judge.scope.notes)
+    return replace(report, outcomes=tuple(outcomes), notes=notes, source_versions=versions)

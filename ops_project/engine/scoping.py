@@ -1,0 +1,97 @@
+"""Which nodes a run is about."""
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from ops_project.engine.baseline import deployed_code
+from ops_project.engine.fresher import fresher_now
+from ops_project.engine.kept_state import also_modified
+from ops_project.engine.notes import listed
+from ops_project.engine.observer import Observer
+from ops_project.engine.workspace import Workspace
+from ops_project.errors import OpsError
+from ops_project.planning.graph import Graph, Node
+from ops_project.planning.order import Order, holding_tests
+from ops_project.planning.scope import missing_parents, undeployed
+from ops_project.planning.selection import Selected
+from ops_project.project.selecting import needs_state, select
+
+
+@dataclass(frozen=True)
+class Scope:
+    nodes: dict[str, Node]
+    """Every node that gets an outcome, parents first."""
+    order: Order
+    undeployed: dict[str, str]
+    notes: list[str]
+
+
+def resolve_selection(workspace: Workspace, observer: Observer) -> Selected:
+    request, project = workspace.request, workspace.project
+    if not (workspace.state and needs_state(project, request.selection)):
+        selected = select(project, request.selection, request.command, workspace.dbt)
+    else:
+        _ = workspace.dbt.manifest
+        from ops_project.dbt_compat.selection import Resolver, State
+
+        state = State(workspace.state)
+        if request.state is None:
+            state = State(
+                workspace.state,
+                explicit=False,
+                fresher=lambda: fresher_now(workspace, observer, or_unknown=True),
+                also_modified=also_modified(project, workspace.ledger),
+            )
+        selected = Resolver(workspace.dbt, state).resolve(request.selection, request.command)
+
+    if gone := sorted(selected.ids - project.graph.keys()):
+        raise OpsError(
+            f"{gone[0]} is not in the project", "reload the code location, or select again"
+        )
+    if selected.unmatched and not selected.ids:
+        raise _nothing_matches(project.graph, selected.unmatched[0])
+    return selected
+
+
+def make_scope(workspace: Workspace, observer: Observer, selected: Selected) -> Scope:
+    request, graph = workspace.request, workspace.project.graph
+    ids = {id for id in selected.ids if graph[id].is_runnable}
+    notes = [f"{criterion!r} matches nothing" for criterion in selected.unmatched]
+    if request.automated and request.selection.ids is None:
+        ids = {id for id in ids if graph.is_automated(graph[id])}
+    if not ids:
+        notes.append("the selection holds nothing to run")
+    if request.automated and not request.defer:
+        observer.prefetch(graph[id] for id in ids)
+        if added := missing_parents(graph, ids, observer.is_missing):
+            notes.append(
+                f"added parents that do not exist yet: {listed(graph[id].name for id in added)}"
+            )
+            ids |= added
+    forced = request.force or request.verify or not workspace.project.config.reuse
+    heeds_holds = request.command == "build" and not (forced or request.favor_state)
+    if heeds_holds and (tests := holding_tests(graph, observer.records, ids, selected.excluded)):
+        notes.append(f"added tests that were failing: {listed(graph[id].name for id in tests)}")
+        ids |= tests
+    waiting = undeployed_nodes(workspace) if request.deployed_only else {}
+    nodes = {id: node for id, node in graph.items() if id in ids}
+    return Scope(nodes, Order(graph, observer.records, ids), waiting, notes)
+
+
+def undeployed_nodes(workspace: Workspace) -> dict[str, str]:
+    deployed = deployed_code(workspace.ledger, workspace.project.target.environment)
+    return {} if deployed is None else undeployed(workspace.project.graph, deployed)
+
+
+def _nothing_matches(graph: Graph, criterion: str) -> OpsError:
+    method, _, value = re.sub(r"^(@|\d*\+)|\+\d*$", "", criterion).rpartition(":")
+    if method == "tag":
+        known = {tag for node in graph.values() for tag in node.tags}
+    else:
+        known = {node.name for node in graph.values() if node.kind == method or not method}
+    close = get_close_matches(value, known, n=1)
+    return OpsError(
+        f"the selection {criterion!r} matches nothing in the project",
+        f"did you mean {close[0]!r}?" if close else "`dbt ls` lists what can be selected",
+    )

@@ -1,0 +1,113 @@
+"""One look at the warehouse on the sensor's behalf. It runs no hook and builds nothing."""
+
+import time
+
+import orjson
+
+from ops_project.engine.fresher import fresher_now
+from ops_project.engine.observer import Observer
+from ops_project.engine.request import RunRequest
+from ops_project.engine.scoping import undeployed_nodes
+from ops_project.engine.survey_result import Survey
+from ops_project.engine.workspace import Workspace, open_workspace
+from ops_project.planning.digest import digest
+from ops_project.planning.due import Due, Watch
+from ops_project.planning.facts import Form, Subject
+from ops_project.planning.graph import Kind, Node
+from ops_project.planning.record import RUNNING
+from ops_project.planning.rules import describe_change
+from ops_project.planning.world import World
+from ops_project.project.cadences import cadence_crons, cadences_of
+from ops_project.project.location import Location
+
+_NEW_PARENTS = "new parents"
+
+
+def survey(location: Location, *, free_retries: int = 0, wait_for_lock: bool = False) -> Survey:
+    """A failing node is backed off from once it has failed more than `free_retries` times."""
+    with open_workspace(RunRequest(location), patient=wait_for_lock) as workspace:
+        observer = Observer(workspace)
+        fresher = fresher_now(workspace, observer)
+        world, graph = observer.world, workspace.project.graph
+        records = observer.records.values()
+        appenders = frozenset(r.node_id for r in records if r.code and r.code.appends)
+        crons = cadence_crons(workspace.project.config)
+        unfinished = {record.run_id for record in records if record.status == RUNNING}
+        watch = Watch(
+            now=time.time(),
+            cadences=lambda node: cadences_of(node, crons, appends=node.id in appenders),
+            undeployed=undeployed_nodes(workspace),
+            live_runs=frozenset(filter(workspace.is_live, unfinished)),
+            free_retries=free_retries,
+            repointed=_repointed(workspace, world),
+        )
+        found = Due(world, watch)
+        sources = graph.of_kind(Kind.SOURCE)
+        data = (node for node in graph.values() if node.is_built or node.kind is Kind.SOURCE)
+        versions = {node.id: version for node in data if (version := world.data_version(node))}
+        inputs = {s for id in found.due for s in _inputs(world, graph[id])}
+        return Survey(
+            project_key=workspace.project.key,
+            ledger_id=workspace.ledger.id,
+            due=found.due,
+            selection=tuple(found.selection),
+            signature=digest(
+                [(subject, world.version(subject).value) for subject in sorted(inputs)]
+            ),
+            waiting=found.waiting,
+            held=frozenset(found.held),
+            fresher_sources=fresher,
+            current=frozenset(found.current),
+            versions=versions,
+            source_problems={s.id: problem for s in sources if (problem := _problem(world, s))},
+            unwatched=tuple(source.id for source in sources if _is_unwatched(world, source)),
+            appenders=appenders,
+        )
+
+
+def _inputs(world: World, node: Node) -> frozenset[Subject]:
+    record = world.records.get(node.record_key)
+    return node.declared.subjects | (
+        record.code.reads.subjects if record and record.code else set()
+    )
+
+
+def _repointed(workspace: Workspace, world: World) -> dict[str, str]:
+    """An edit does not fire the sensor, but a later change to a parent that it added must."""
+    ledger, scope = workspace.ledger, workspace.project.target.environment
+    first_seen = orjson.loads(ledger.get_bytes(scope, _NEW_PARENTS) or b"{}")
+    seen, changed = {}, {}
+    for node in world.graph.values():
+        record = world.records.get(node.record_key)
+        if not (node.is_built and record and record.code and record.authored != node.authored):
+            continue
+        if added := sorted(node.declared.subjects - record.code.reads.subjects):
+            key, now = digest(node.record_key, added), [world.version(s).value for s in added]
+            seen[key] = first_seen.get(key, now)
+            if seen[key] != now:
+                changed[node.id] = describe_change(added, world.describe)
+    if seen != first_seen:
+        ledger.put_bytes(scope, _NEW_PARENTS, orjson.dumps(seen))
+    return changed
+
+
+def _problem(world: World, source: Node) -> str | None:
+    for subject in [source.subject] if source.subject else sorted(source.declared.subjects):
+        seen = world.observations[subject]
+        if seen.form is Form.MISSING:
+            return f"{subject} does not exist"
+        if seen.form is Form.UNKNOWN:
+            return seen.problem or f"{subject} could not be read"
+    return None
+
+
+def _is_unwatched(world: World, source: Node) -> bool:
+    if source.subject is None:
+        return source.declared.volatile is not None
+    seen = world.observations[source.subject]
+    has_hint = source.has_load_stamp or seen.hint is not None
+    return (
+        seen.form is not Form.MISSING
+        and bool(world.version(source.subject).unknown)
+        and not has_hint
+    )

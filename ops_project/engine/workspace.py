@@ -1,0 +1,130 @@
+"""Everything that a run, a plan or a survey works with."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ops_project.dbt_compat.session import DbtSession
+from ops_project.engine.kept_state import kept_state
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.errors import OpsError
+from ops_project.ledger.store import Ledger
+from ops_project.project.loading import dbt_options, load_project
+from ops_project.project.project import Project
+from ops_project.project.selecting import needs_state
+from ops_project.project.state import open_project_ledger
+from ops_project.warehouse.base import Warehouse
+from ops_project.warehouse.opening import open_warehouse
+
+_PASSED_TO_DBT = (
+    "threads",
+    "full_refresh",
+    "empty",
+    "sample",
+    "event_time_start",
+    "event_time_end",
+    "defer",
+    "favor_state",
+    "defer_state",
+    "store_failures",
+    "warn_error_options",
+)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    request: RunRequest
+    project: Project
+    ledger: Ledger
+    warehouse: Warehouse
+    dbt: DbtSession
+    state: Path | None
+    """The folder that state selectors and deferral read."""
+    target_path: Path
+    listener: Listener
+    cancel: threading.Event
+
+    @property
+    def scope(self) -> str:
+        """Where this warehouse's records are in the ledger."""
+        return self.project.target.warehouse
+
+    def lock(self, name: str, what: str, run_id: str) -> AbstractContextManager[None]:
+        return self.ledger.lock(
+            f"{self.scope}/{name}",
+            holder=f"run {run_id}, {what}",
+            timeout=self.project.config.lock_timeout_seconds,
+            on_wait=lambda holder: self.listener.log("info", f"Waiting for {holder}"),
+            cancel=self.cancel,
+        )
+
+    def is_live(self, run_id: str) -> bool:
+        """A run holds a lock on its own id, which frees itself if the run dies."""
+        return self.ledger.is_locked(f"{self.scope}/run/{run_id}")
+
+
+@contextmanager
+def open_workspace(
+    request: RunRequest,
+    listener: Listener | None = None,
+    cancel: threading.Event | None = None,
+    *,
+    patient: bool = True,
+) -> Iterator[Workspace]:
+    """A sensor is not `patient`: it neither waits for a lock nor scans for long."""
+    listener, cancel = listener or Listener(), cancel or threading.Event()
+    project = load_project(request.location, listener.log)
+    config, location = project.config, request.location
+    with ExitStack() as stack:
+        ledger = stack.enter_context(open_project_ledger(project))
+        if request.ledger_id not in (None, ledger.id):
+            raise OpsError(
+                "this run would use a different ledger from the sensor that launched it",
+                "give both the same DBT_OPS_HOME, or the same PostgreSQL `ledger:`",
+            )
+        state = request.state
+        defers_to_kept = request.defer and not request.defer_state
+        if state is None and (defers_to_kept or needs_state(project, request.selection)):
+            state = Path(stack.enter_context(TemporaryDirectory()))
+            kept_state(project, ledger, state)
+        target_path = _writable(
+            request.target_path or project.target_path, location.home / "target"
+        )
+        flags = {name: getattr(request, name) for name in _PASSED_TO_DBT}
+        options = dbt_options(
+            location,
+            request.command,
+            parsed=project.folder,
+            state=state if request.defer else None,
+            target_path=target_path,
+            warn_error=request.warn_error or None,
+            fail_fast=False,
+            **flags,
+        )
+        dbt = stack.enter_context(DbtSession(options, listener.log))
+        warehouse = open_warehouse(
+            project.target,
+            project_dir=location.project_dir,
+            cache_dir=location.home / "signals",
+            dbt=dbt,
+            budget_seconds=config.signals.budget_seconds,
+            native=config.signals.native,
+            lock_timeout=config.lock_timeout_seconds if patient else 0,
+            on_wait=lambda holder: listener.log("info", f"Waiting for {holder}"),
+            cancel=cancel,
+            thrifty=not patient,
+        )
+        stack.callback(warehouse.close)
+        yield Workspace(
+            request, project, ledger, warehouse, dbt, state, target_path, listener, cancel
+        )
+
+
+def _writable(path: Path, otherwise: Path) -> Path:
+    """The project's folder may be read-only."""
+    existing = next(folder for folder in (path, *path.parents) if folder.exists())
+    return path if os.access(existing, os.W_OK) else otherwise

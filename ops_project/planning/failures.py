@@ -1,0 +1,29 @@
+"""Carries failures down a run's order, as dbt does."""
+
+from ops_project.planning.decision import Action, Decision, Reason
+from ops_project.planning.graph import Graph
+from ops_project.planning.order import Order
+from ops_project.planning.outcome import FAILED
+
+
+class Failures:
+    """Visit every node of the order, each after those that it needs."""
+
+    def __init__(self, graph: Graph, order: Order) -> None:
+        self._graph = graph
+        self._needs = order.needs
+        self._cause: dict[str, str] = {}
+
+    def blocker(self, id: str) -> Decision | None:
+        causes = [self._cause[need] for need in self._needs[id] if need in self._cause]
+        if not causes:
+            return None
+        cause = self._graph[min(causes)]
+        self._cause[id] = cause.id
+        if cause.is_test:
+            return Decision(Action.BLOCKED, Reason.TEST_FAILED, f"the test {cause.name} is failing")
+        return Decision(Action.BLOCKED, Reason.UPSTREAM_FAILED, f"{cause.name} failed")
+
+    def note(self, id: str, status: str | None) -> None:
+        if status in FAILED:
+            self._cause[id] = id

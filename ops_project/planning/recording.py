@@ -1,0 +1,102 @@
+"""What to write in the ledger before and after a node runs."""
+
+from dataclasses import dataclass, replace
+
+from ops_project.planning.facts import Code, Form
+from ops_project.planning.graph import Node
+from ops_project.planning.record import COMPLETE, PARTIAL, RUNNING, Record
+from ops_project.planning.rules import Policy
+from ops_project.planning.world import Present
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A node about to execute, with the facts read before it does."""
+
+    node: Node
+    previous: Record | None
+    code: Code | None
+    before: Present
+    policy: Policy
+    run_id: str
+
+    @property
+    def resume_from(self) -> float | None:
+        """Where a microbatch model must start so as to leave no gap. 0 is its `begin`."""
+        if not self.node.is_microbatch:
+            return None
+        missing = self.before.own is not None and self.before.own.form is Form.MISSING
+        if missing or self.policy.refreshes(self.node):
+            return 0.0
+        return self.previous.resume_from if self.previous else None
+
+    def running(self) -> Record:
+        base = self.previous or Record(self.node.record_key, self.node.id, RUNNING)
+        return replace(
+            base,
+            node_id=self.node.id,
+            status=RUNNING,
+            run_id=self.run_id,
+            attempted_at=self.policy.now,
+            errors=base.errors + 1,
+            resume_from=self.resume_from,
+        )
+
+    def finished(
+        self,
+        status: str,
+        output: str | None,
+        at: float,
+        seconds: float = 0.0,
+        message: str | None = None,
+        failures: int | None = None,
+        failed_from: float | None = None,
+    ) -> Record:
+        """`failed_from` is the start of the first microbatch that failed."""
+        record = replace(self.running(), attempted_at=at, message=message, failures=failures)
+        if self.policy.is_partial(self.node):
+            return self._partial(record, status, output, at, seconds)
+        record = replace(
+            record,
+            status=status,
+            code=self.code,
+            authored=self.node.authored,
+            inputs=self.before.input_values,
+            shapes=self.before.shapes.value,
+            output=output,
+        )
+        if status not in COMPLETE:
+            resume_from = record.resume_from if failed_from is None else failed_from
+            return replace(record, resume_from=resume_from)
+        return replace(
+            record,
+            errors=record.errors if status == "fail" else 0,
+            started_at=self.policy.now,
+            built_at=at,
+            seconds=seconds,
+            resume_from=self.policy.now if self.node.is_microbatch else None,
+        )
+
+    def _partial(
+        self, record: Record, status: str, output: str | None, at: float, seconds: float
+    ) -> Record:
+        """The old code and inputs stay, so whatever was due still is."""
+        previous = self.previous
+        patches_intact_table = (
+            previous is not None
+            and previous.status == status == "success"
+            and previous.output == self.before.output
+            and self.node.materialized == "incremental"
+            and not (self.policy.sampled or self.policy.full_refresh or self.node.full_refresh)
+        )
+        if status in COMPLETE:
+            record = replace(record, built_at=at, seconds=seconds, errors=0)
+        return replace(record, status=status if patches_intact_table else PARTIAL, output=output)
+
+
+def verified(record: Record, node: Node, code: Code, present: Present) -> Record:
+    """A reused node's record, with what moved and did not matter: a view's inputs, comments."""
+    inputs = present.input_values
+    if (record.authored, record.code, record.inputs) == (node.authored, code, inputs):
+        return record
+    return replace(record, node_id=node.id, code=code, inputs=inputs, authored=node.authored)

@@ -1,0 +1,189 @@
+"""Is what the warehouse holds still what this code would make of these inputs?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ops_project.planning.decision import Action, Decision, Reason
+from ops_project.planning.facts import TODAY, Code, Form, Subject
+from ops_project.planning.graph import Kind, Node
+from ops_project.planning.record import COMPLETE, PARTIAL, RUNNING, Record
+from ops_project.planning.world import Present
+
+# Schedules drift by minutes, and by an hour when the clocks change. Without this slack, a daily
+# job with a lag of 24 hours would skip every other day.
+_LAG_SLACK = 0.05
+_MAX_LAG_SLACK_SECONDS = 90 * 60
+_BATCH_FORMATS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
+_REFRESHABLE = frozenset({"incremental", "seed", "materialized_view", "dynamic_table"})
+
+Namer = Callable[[Subject], str]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    now: float
+    force: bool = False
+    full_refresh: bool = False
+    sampled: bool = False
+    """`--empty` or `--sample`."""
+    backfills: frozenset[str] = frozenset()
+    store_failures: bool = False
+
+    def is_partial(self, node: Node) -> bool:
+        """Whether this run shows the node only part of its inputs."""
+        return self.sampled or node.id in self.backfills
+
+    def refreshes(self, node: Node) -> bool:
+        return self.full_refresh and node.full_refresh is not False
+
+
+def decide(
+    node: Node,
+    record: Record | None,
+    code: Code | None,
+    present: Present,
+    policy: Policy,
+    name: Namer = str,
+) -> Decision:
+    """`code` is None while the node has not been compiled; the answer is then never reuse."""
+    if decision := _demanded(node, policy):
+        return decision
+    if record is None or record.code is None or record.status not in COMPLETE:
+        return _unfinished(node, record)
+    if decision := _tampered(record, present):
+        return decision
+    if code is None:
+        return Decision(Action.MAYBE, Reason.UPSTREAM_PENDING, "it must be compiled again first")
+    if code.fingerprint != record.code.fingerprint:
+        return _build(Reason.CODE_CHANGED, "its code has changed")
+
+    reads = frozenset() if node.is_definition else code.reads.subjects
+    inputs = {s: version for s, version in sorted(present.inputs.items()) if s in reads}
+    changed = [s for s, v in inputs.items() if not v.pending and v.value != record.inputs.get(s)]
+    due = (
+        _moved(changed, name)
+        or _reshaped(record, present)
+        or _batch_due(node, record, policy.now)
+        or _doubted(node, code, present, list(inputs))
+        or _unverifiable(record, present)
+    )
+    pending = [s for s, version in inputs.items() if version.pending]
+    if due or pending:
+        fresh = {*changed, *pending, *(s for s, v in inputs.items() if not v.is_exact)}
+        if wait := _lagged(node, record, policy.now, fresh, name):
+            return wait
+    if due:
+        return due
+    if pending or present.shapes.pending:
+        what = name(pending[0]) if pending else "the columns that it reads"
+        return Decision(Action.MAYBE, Reason.UPSTREAM_PENDING, f"{what} may change first")
+    if node.is_definition:
+        return Decision(Action.REUSE, Reason.VIEW_UNCHANGED, "its definition is unchanged")
+    return Decision(Action.REUSE, Reason.UNCHANGED, "its code and inputs are unchanged")
+
+
+def describe_change(changed: list[Subject], name: Namer) -> str:
+    more = f" and {len(changed) - 1} more have" if len(changed) > 1 else " has"
+    return f"{name(changed[0])}{more} changed"
+
+
+def _build(reason: Reason, detail: str) -> Decision:
+    return Decision(Action.BUILD, reason, detail)
+
+
+def _demanded(node: Node, policy: Policy) -> Decision | None:
+    if policy.is_partial(node):
+        what = "a sample" if policy.sampled else "a date window"
+        return _build(Reason.PARTIAL_RUN, f"this run covers only {what}")
+    if policy.force:
+        return _build(Reason.FORCED, "reuse is turned off")
+    if policy.store_failures and node.kind is Kind.TEST:
+        return _build(Reason.FORCED, "its failures are to be stored")
+    if policy.refreshes(node) and node.materialized in _REFRESHABLE:
+        return _build(Reason.FULL_REFRESH, "a full refresh was asked for")
+    return None
+
+
+def _unfinished(node: Node, record: Record | None) -> Decision:
+    if record is None:
+        verb = "run" if node.is_test else "built"
+        return _build(Reason.NEVER_BUILT, f"dbt-ops has not {verb} it yet")
+    if record.status == RUNNING:
+        return _build(Reason.INTERRUPTED, "its last build did not finish")
+    if record.status == PARTIAL:
+        return _build(Reason.RELATION_CHANGED, "it was last built from part of its inputs")
+    return _build(Reason.FAILED_BEFORE, "its last attempt failed")
+
+
+def _tampered(record: Record, present: Present) -> Decision | None:
+    if present.own and present.own.form is Form.MISSING:
+        return _build(Reason.RELATION_MISSING, "it is missing from the warehouse")
+    if present.output and record.output and present.output != record.output:
+        return _build(Reason.RELATION_CHANGED, "it was changed outside dbt-ops")
+    return None
+
+
+def _moved(changed: list[Subject], name: Namer) -> Decision | None:
+    if data := [subject for subject in changed if subject != TODAY]:
+        return _build(Reason.INPUT_CHANGED, describe_change(data, name))
+    return _build(Reason.DATE_CHANGED, "it reads the date, which has turned") if changed else None
+
+
+def _reshaped(record: Record, present: Present) -> Decision | None:
+    if not present.shapes.pending and present.shapes.value != (record.shapes or ""):
+        return _build(Reason.COLUMNS_CHANGED, "the columns that it reads have changed")
+    return None
+
+
+def _batch_due(node: Node, record: Record, now: float) -> Decision | None:
+    if not (node.window and node.window.batch_size):
+        return None
+    form = _BATCH_FORMATS[node.window.batch_size]
+    last, current = (
+        f"{datetime.fromtimestamp(t, UTC):{form}}" for t in (record.resume_from or 0, now)
+    )
+    return _build(Reason.BATCH_DUE, f"the batch {current} is new") if last != current else None
+
+
+def _doubted(node: Node, code: Code, present: Present, reads: list[Subject]) -> Decision | None:
+    """Nothing is known to have changed, but that cannot be proved."""
+    versions = [present.inputs[s] for s in reads if not present.inputs[s].pending]
+    if node.volatile:
+        return _build(Reason.VOLATILE, "it is declared volatile")
+    if node.volatile is None:
+        if code.reads.volatile and not node.is_definition:
+            return _build(Reason.VOLATILE, f"it {code.reads.volatile}")
+        if volatile := next((v.volatile for v in versions if v.volatile), None):
+            return _build(Reason.VOLATILE, volatile)
+    if not present.shapes.pending:
+        versions.append(present.shapes)
+    if unknown := next((v.unknown for v in versions if v.unknown), None):
+        return _build(Reason.UNKNOWN_SIGNAL, unknown)
+    return None
+
+
+def _unverifiable(record: Record, present: Present) -> Decision | None:
+    if present.own is None or (present.output and record.output):
+        return None
+    problem = f": {present.own.problem}" if present.own.problem else ""
+    return _build(Reason.UNKNOWN_SIGNAL, f"its own relation has no change signal{problem}")
+
+
+def _lagged(
+    node: Node, record: Record, now: float, fresh: set[Subject], name: Namer
+) -> Decision | None:
+    if node.lag is None or node.is_definition:
+        return None
+    due_at = record.started_at + node.lag.seconds
+    if (
+        record.started_at
+        <= now
+        < due_at - min(node.lag.seconds * _LAG_SLACK, _MAX_LAG_SLACK_SECONDS)
+    ):
+        when = f"{datetime.fromtimestamp(due_at, UTC):%Y-%m-%d %H:%M} UTC"
+        return Decision(Action.WAIT, Reason.BUILD_AFTER, f"build_after holds it until {when}")
+    if node.lag.needs_all_parents and (idle := sorted(node.lag.parents - fresh)):
+        detail = f"updates_on is all, and {name(idle[0])} has not changed"
+        return Decision(Action.WAIT, Reason.BUILD_AFTER, detail)
+    return None

@@ -1,0 +1,64 @@
+"""Notices any edit to the files that dbt reads, without reading them."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ops_project.planning.digest import digest
+
+_SUFFIXES = (".sql", ".yml", ".yaml", ".csv", ".py", ".md", ".js", ".jinja", ".jinja2", ".j2")
+_ROOT_FILES = (
+    "dbt_project.yml",
+    "packages.yml",
+    "dependencies.yml",
+    "package-lock.yml",
+    "selectors.yml",
+    "catalogs.yml",
+    ".dbtignore",
+)
+
+
+@dataclass(frozen=True)
+class Watched:
+    roots: tuple[Path, ...]
+    folders: tuple[Path, ...]
+    packages_dir: Path
+    profiles_dir: Path
+    ignored: tuple[Path, ...]
+    """Where runs write, in case a resource path such as `.` takes them in."""
+
+    def stamps(self) -> list[tuple[str, int, int, int, int]]:
+        """The change time catches an edit that keeps the size and puts the mtime back."""
+        files = [str(root / name) for root in self.roots for name in _ROOT_FILES]
+        files.append(str(self.profiles_dir / "profiles.yml"))
+        files += map(str, self.packages_dir.glob("*/dbt_project.yml"))
+        files += _walk(map(str, self.folders), set(map(str, self.ignored)))
+        return sorted(_stamp_each(files))
+
+
+@cache
+def installed_code() -> str:
+    """Changes when a package is installed or upgraded, or the code that fills the cache is edited."""
+    package = Path(__file__).parents[1]
+    own = _walk((str(package / name) for name in ("dbt_compat", "planning")), set())
+    installs = (path for path in sys.path if path.endswith("-packages"))
+    return digest(sys.version, sorted(_stamp_each({*own, *installs})))
+
+
+def _walk(folders: Iterable[str], ignored: set[str]) -> Iterator[str]:
+    for folder in folders:
+        for parent, children, names in os.walk(folder):
+            children[:] = [name for name in children if os.path.join(parent, name) not in ignored]
+            yield from (os.path.join(parent, n) for n in names if n.lower().endswith(_SUFFIXES))
+
+
+def _stamp_each(paths: Iterable[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    for path in paths:
+        try:
+            stat = os.stat(path)
+        except OSError:
+            continue
+        yield path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
