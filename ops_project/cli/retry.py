@@ -1,0 +1,39 @@
+"""`retry`."""
+
+import click
+
+from ops_project.cli import options
+from ops_project.cli.ci import finish_ci
+from ops_project.cli.deploy import finish_deploy
+from ops_project.cli.running import finish, watching
+from ops_project.planning.outcome import RunReport
+from ops_project.project.location import Location
+
+
+@options.command("retry")
+@click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Instead of the last run's."
+)
+@options.location_options
+@options.json_option
+def retry(location: Location, threads: int | None, as_json: bool) -> None:
+    """Resume the last run from its point of failure.
+
+    It keeps that run's target, selection, vars and flags. What succeeded is not redone, unless
+    its code or data has changed since: so a failed test sees the fix. A backfill, ci or deploy
+    resumes as such. After a green run, this is a new run of the same selection.
+
+    With --target, it is that target's last run; otherwise the target is the one that was last
+    used from this checkout. --vars are added to the run's own.
+    """
+    with watching(as_json) as (listener, cancel):
+        from ops_project.workflows.retry import retry
+        from ops_project.workflows.review import Review
+
+        result = retry(location, listener, cancel, threads=threads)
+    if isinstance(result, RunReport):
+        finish(result, as_json)
+    elif isinstance(result, Review):
+        finish_ci(result, as_json)
+    else:
+        finish_deploy(result, as_json)

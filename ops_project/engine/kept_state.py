@@ -1,0 +1,141 @@
+"""What `state:` and `result:` compare with when no `--state` is given.
+
+The code is the last deploy's. Without a deploy it is a manifest that follows the builds: it takes
+a node's new entry only once that node has come out green, so an edit stays modified until then.
+"""
+
+import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ops_project.engine.history import deployments, last_deploy, past_runs
+from ops_project.engine.run_results import run_results
+from ops_project.ledger.store import Ledger
+from ops_project.planning.decision import Action, Reason
+from ops_project.planning.graph import Graph, reachable
+from ops_project.planning.outcome import RunReport
+from ops_project.project.project import Project
+
+_SECTIONS = ("nodes", "sources", "unit_tests", "functions")
+_GREEN = ("success", "pass", "warn")
+Manifest = dict[str, Any]
+
+
+def kept_state(project: Project, ledger: Ledger, folder: Path) -> None:
+    """Write dbt's state files into `folder`. One with no history behind it is left out."""
+    baseline = last_deploy(project, ledger)
+    if manifest := baseline.manifest if baseline else _kept_manifest(project, ledger):
+        (folder / "manifest.json").write_bytes(manifest)
+    finished = (report for report in past_runs(project, ledger) if report.finished_at)
+    if last := next((report for report in finished if report.outcomes), None):
+        (folder / "run_results.json").write_bytes(run_results(project, last))
+
+
+def also_modified(project: Project, ledger: Ledger) -> frozenset[str]:
+    """Changes that dbt's comparison may miss, such as those through a var."""
+    baseline = last_deploy(project, ledger)
+    authored = baseline.authored if baseline else ledger.get(_scope(project), "authored")
+    return edited_since(project.graph, authored or {})
+
+
+def edited_since(graph: Graph, authored: Mapping[str, str]) -> frozenset[str]:
+    return frozenset(id for id, node in graph.items() if authored.get(id) != node.authored)
+
+
+def keep_state(project: Project, ledger: Ledger, report: RunReport) -> None:
+    green = {
+        outcome.unique_id
+        for outcome in report.outcomes
+        if outcome.status in _GREEN
+        and outcome.action in (Action.BUILD, Action.REUSE)
+        and outcome.reason is not Reason.PARTIAL_RUN
+    }
+    scope = _scope(project)
+    progress = ledger.get(scope, "progress") or {}
+    same_project = progress.get("key") == project.key
+    if not green or (same_project and all(map(green.isdisjoint, progress["owed"].values()))):
+        return
+    if deployments(project, ledger):
+        return
+    with ledger.lock(scope, holder="a run that is keeping its state", timeout=60):
+        _advance(project, ledger, green)
+
+
+def _advance(project: Project, ledger: Ledger, green: set[str]) -> None:
+    """`owed` lists, for each entry that is behind, the nodes that have yet to be built."""
+    scope, graph = _scope(project), project.graph
+    new: Manifest = orjson.loads(project.manifest_path.read_bytes())
+    old: Manifest = orjson.loads(_kept_manifest(project, ledger) or b"{}")
+    old_authored = ledger.get(scope, "authored") or {}
+    progress = ledger.get(scope, "progress") or {}
+    if progress.get("key") == project.key:
+        owed = progress["owed"]
+    else:
+        behind = edited_since(graph, old_authored) | _differing(old, new)
+        owed = {id: _proof(graph, id, is_new=id not in old_authored) for id in behind & set(graph)}
+    owed = {id: left for id, ids in owed.items() if (left := sorted(set(ids) - green))}
+
+    _hold_back_macros(old, new, green, owed)
+    for section in _SECTIONS:
+        _hold_back(old.get(section, {}), new.get(section, {}), owed)
+    authored = {id: old_authored.get(id) if id in owed else graph[id].authored for id in graph}
+    ledger.put_bytes(scope, "manifest", zlib.compress(orjson.dumps(new), level=1))
+    ledger.put(
+        scope, "authored", {id: value for id, value in authored.items() if value is not None}
+    )
+    ledger.put(scope, "progress", {"key": project.key, "owed": owed})
+
+
+def _differing(old: Manifest, new: Manifest) -> set[str]:
+    unstamped = {"created_at": None}
+    return {
+        id
+        for section in _SECTIONS
+        for id, entry in new.get(section, {}).items()
+        if entry | unstamped != old.get(section, {}).get(id, {}) | unstamped
+    }
+
+
+def _proof(graph: Graph, id: str, *, is_new: bool) -> list[str]:
+    """The nodes whose builds put this one's code to use."""
+    if graph[id].is_runnable:
+        return [id]
+    if is_new:  # Its readers are new or edited themselves.
+        return []
+    readers = reachable([id], lambda id: () if graph[id].is_runnable else graph.children[id])
+    return [id for id in readers if graph[id].is_built and graph.is_automated(graph[id])]
+
+
+def _hold_back_macros(old: Manifest, new: Manifest, green: set[str], owed: Collection[str]) -> None:
+    """dbt compares a macro once for all of its users, so the first one built has to settle it.
+
+    `also_modified` keeps the others modified.
+    """
+    entries = {id: e for name in (*_SECTIONS, "macros") for id, e in new.get(name, {}).items()}
+
+    def calls(id: str) -> list[str]:
+        return entries.get(id, {}).get("depends_on", {}).get("macros", [])
+
+    unused = reachable(owed, calls) - reachable(green, calls)
+    macros = old.get("macros", {})
+    _hold_back(macros, new["macros"], unused & macros.keys())
+
+
+def _hold_back(old: dict[str, Any], new: dict[str, Any], ids: Collection[str]) -> None:
+    for id in new.keys() & ids:
+        if id in old:
+            new[id] = old[id]
+        else:
+            del new[id]
+
+
+def _kept_manifest(project: Project, ledger: Ledger) -> bytes | None:
+    packed = ledger.get_bytes(_scope(project), "manifest")
+    return zlib.decompress(packed) if packed else None
+
+
+def _scope(project: Project) -> str:
+    return f"built/{project.name}/{project.target.environment}"

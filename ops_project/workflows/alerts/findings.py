@@ -1,0 +1,169 @@
+"""What a run, a freshness check or a deadline says is wrong or well, in an alert's words."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from ops_project.engine.request import RunRequest
+from ops_project.errors import OpsError
+from ops_project.planning.decision import Action, Reason
+from ops_project.planning.digest import digest
+from ops_project.planning.graph import Graph, Node
+from ops_project.planning.outcome import Outcome, RunReport, SourceAge
+from ops_project.project.config import OpsConfig
+from ops_project.project.project import Project
+from ops_project.redaction import redact
+from ops_project.workflows.impact import exposures_below, owner_of, title_of
+
+_LONGEST_ERROR = 600
+_HOOKS = "run"
+
+
+@dataclass(frozen=True)
+class Problem:
+    subject: str
+    """What is wrong, such as "model orders"."""
+    verb: str
+    text: str
+    causes: frozenset[str] = frozenset()
+    """It is no news while one of these has an incident."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    scope: str
+    """Incidents of one scope are opened and closed together."""
+    where: str
+    footer: str
+    problems: Mapping[str, Problem] = field(default_factory=dict)
+    well: frozenset[str] = frozenset()
+    known: frozenset[str] | None = None
+    """Every key that could still have an incident. The others have left the project."""
+
+
+def of_run(project: Project, report: RunReport, link: str | None, *, failures: bool) -> Findings:
+    graph = project.graph
+    outcomes = [outcome for outcome in report.outcomes if outcome.unique_id in graph]
+    problems = {o.unique_id: _failure(graph, o) for o in outcomes if o.failed}
+    if report.errors:
+        problems[_HOOKS] = Problem("the run", "failed", _error_line("\n".join(report.errors)))
+    elif not problems and (held := [o for o in outcomes if o.reason is Reason.TEST_FAILED]):
+        problems.update(_holds(graph, held))
+    ran = (Action.BUILD, Action.REUSE)
+    well = {o.unique_id for o in outcomes if o.action in ran and not o.failed}
+    if outcomes and not report.errors:
+        well.add(_HOOKS)
+    if link is None and report.origin == "dagster" and project.config.alerts.ui_url:
+        link = f"{project.config.alerts.ui_url.rstrip('/')}/runs/{quote(report.run_id)}"
+    return Findings(
+        _scope(project, "runs"),
+        _where(project),
+        "\n".join(filter(None, [f"Run: {report.run_id}", _link(project.config, link)])),
+        problems if failures else {},
+        frozenset(well),
+        # A developer's branch may simply lack the node.
+        frozenset([*graph, _HOOKS]) if failures else None,
+    )
+
+
+def of_ages(project: Project, ages: Iterable[SourceAge], link: str | None) -> Findings:
+    problems, well = {}, set()
+    for age in ages:
+        node = project.graph.get(age.unique_id)
+        if node is None:
+            continue
+        warns_only = node.freshness is not None and node.freshness.error_after is None
+        if age.status == "pass":
+            well.add(node.id)
+        elif age.status != "warn" or warns_only or project.config.alerts.stale_at == "warn":
+            verb = "cannot be checked" if age.status == "runtime error" else "is stale"
+            problems[node.id] = _problem(project.graph, node, verb, _staleness(age))
+    footer, known = _link(project.config, link), frozenset(project.graph)
+    return Findings(
+        _scope(project, "sources"), _where(project), footer, problems, frozenset(well), known
+    )
+
+
+def of_deadline(
+    project: Project, exposure_id: str, missed: bool, detail: str, link: str | None
+) -> Findings:
+    problem = _problem(project.graph, project.graph[exposure_id], "missed its deadline", detail)
+    return Findings(
+        _scope(project, "deadlines"),
+        _where(project),
+        _link(project.config, link),
+        {exposure_id: problem} if missed else {},
+        frozenset() if missed else frozenset([exposure_id]),
+    )
+
+
+def of_start(
+    request: RunRequest, config: OpsConfig, error: OpsError | None, link: str | None
+) -> Findings:
+    location, selection = request.location, request.selection
+    # One job's mistyped selector is not mended by another job's start.
+    key = digest(selection.select, selection.exclude, selection.selector)
+    name = location.project_dir.name
+    return Findings(
+        f"alerts/starts/{name}/{location.target or ''}",
+        f"{name} ({location.target})" if location.target else name,
+        _link(config, link),
+        {key: Problem("a run", "could not start", _error_line(str(error)))} if error else {},
+        frozenset() if error else frozenset([key]),
+    )
+
+
+def _failure(graph: Graph, outcome: Outcome) -> Problem:
+    error = outcome.message or outcome.detail
+    return _problem(graph, graph[outcome.unique_id], "failed", error)
+
+
+def _holds(graph: Graph, held: list[Outcome]) -> dict[str, Problem]:
+    """A run that is red only because of a test that failed in an earlier one."""
+    ids = {outcome.unique_id for outcome in held}
+    problems = {}
+    for outcome in held:
+        node = graph[outcome.unique_id]
+        if not (node.is_test or ids.intersection(node.parents)):
+            below = (child for id in graph.ancestors([node.id]) for child in graph.children[id])
+            tests = frozenset(id for id in below if graph[id].is_test)
+            problem = _problem(graph, node, "is held", outcome.detail)
+            problems[node.id] = replace(problem, causes=tests)
+    return problems
+
+
+def _problem(graph: Graph, node: Node, verb: str, error: str) -> Problem:
+    exposures = [exposure.name for exposure in exposures_below(graph, [node.id])]
+    lines = [
+        f"Node: {node.id}" + (f" ({node.path})" if node.path else ""),
+        _error_line(error),
+        f"Owner: {owner_of(graph, node) or 'none declared'}",
+        f"Exposures affected: {', '.join(exposures) or 'none'}",
+    ]
+    return Problem(title_of(node), verb, "\n".join(lines))
+
+
+def _staleness(age: SourceAge) -> str:
+    if age.loaded_at is None:
+        return age.message or "it has no rows"
+    hours = (age.checked_at - age.loaded_at) / 3600
+    loaded = datetime.fromtimestamp(age.loaded_at, UTC)
+    return f"its newest row was loaded {hours:.1f} hours ago, at {loaded:%Y-%m-%d %H:%M} UTC"
+
+
+def _error_line(error: str) -> str:
+    text = redact(error).strip()  # Before it is cut, or half a secret would stay.
+    return f"Error: {text[:_LONGEST_ERROR]}{'...' if len(text) > _LONGEST_ERROR else ''}"
+
+
+def _link(config: OpsConfig, link: str | None) -> str:
+    return link or config.alerts.ui_url or ""
+
+
+def _scope(project: Project, topic: str) -> str:
+    return f"alerts/{topic}/{project.name}/{project.target.environment}"
+
+
+def _where(project: Project) -> str:
+    return f"{project.name} ({project.target.name})"

@@ -1,0 +1,86 @@
+"""The runs that make up a backfill, in order."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import groupby
+
+from dateutil.relativedelta import relativedelta
+
+from ops_project.planning.digest import digest
+from ops_project.planning.graph import Graph, Node
+from ops_project.workflows.impact import in_order, with_tests
+from ops_project.workflows.windows import Span, begin_of, chunks_of
+
+
+@dataclass(frozen=True)
+class Step:
+    ids: tuple[str, ...]
+    title: str
+    span: Span | None = None
+    """None for an ordinary run."""
+    key: str = ""
+    """Equal for the same chunk of the same code, so that a resumed backfill can skip it."""
+
+
+def windowed_below(graph: Graph, models: Collection[str]) -> set[str]:
+    """An ordinary run of these would look only at recent dates, so they get the window too."""
+    below = (graph[id] for id in graph.descendants(models))
+    return {node.id for node in below if node.window and graph.is_automated(node)}
+
+
+def steps_of(
+    graph: Graph,
+    asked: Collection[str],
+    span: Span,
+    size: relativedelta,
+    *,
+    missing: Collection[str],
+    descendants: bool,
+) -> list[Step]:
+    """`missing` are the nodes, in or above the backfill, that the warehouse lacks."""
+    models = set(asked) | (windowed_below(graph, asked) if descendants else set())
+    below = graph.descendants(models)
+    steps: list[Step] = []
+    done: set[str] = set()
+    for group in _groups(graph, models):
+        ids = tuple(node.id for node in group)
+        above = graph.ancestors(ids)
+        # Made from one window, a table would hide all earlier rows from its incremental filter.
+        # The ledger keeps a microbatch model's gaps, so that one needs no first build.
+        unmade = {node.id for node in group if node.id in missing and not node.is_microbatch}
+        first = in_order(graph, ((above & (below | set(missing))) | unmade) - done)
+        if first := tuple(id for id in first if graph[id].is_built):
+            steps.append(Step(first, f"first building {_names([graph[id] for id in first])}"))
+        done.update(first, ids)
+        steps += _chunks(graph, group, span, size, clamp=ids[0] not in asked)
+    after = with_tests(graph, models | below if descendants else models) - done
+    if rest := in_order(graph, (id for id in after if graph.is_automated(graph[id]))):
+        steps.append(Step(rest, "bringing descendants up to date" if descendants else "testing"))
+    return steps
+
+
+def _groups(graph: Graph, models: set[str]) -> list[list[Node]]:
+    """Models share their runs when they take the same window and none reads another."""
+
+    def place(node: Node) -> tuple[int, str]:
+        return len(graph.ancestors([node.id]) & models), repr(node.window)
+
+    ordered = sorted((graph[id] for id in sorted(models)), key=place)
+    return [list(group) for _, group in groupby(ordered, place)]
+
+
+def _chunks(
+    graph: Graph, group: list[Node], span: Span, size: relativedelta, *, clamp: bool
+) -> list[Step]:
+    ids = tuple(node.id for node in group)
+    spans = chunks_of(group[0], span, size)
+    # Its ordinary builds would never make batches from before its `begin`.
+    if clamp and group[0].is_microbatch and (begin := begin_of(group[0])):
+        spans = [Span(max(start, begin), end) for start, end in spans if end > begin]
+    code = digest({id: graph[id].authored for id in (*ids, *graph.ancestors(ids))})
+    return [Step(ids, f"{_names(group)}: {at}", at, digest(ids, code, at)) for at in spans]
+
+
+def _names(nodes: list[Node]) -> str:
+    more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
+    return ", ".join(node.name for node in nodes[:3]) + more

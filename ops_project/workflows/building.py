@@ -1,0 +1,46 @@
+"""A run, as the command line and Dagster start it."""
+
+import threading
+import uuid
+from dataclasses import replace
+
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.engine.run import run
+from ops_project.errors import OpsError
+from ops_project.planning.outcome import RunReport
+from ops_project.project.config_file import load_config
+from ops_project.project.loading import load_project
+from ops_project.workflows.last_start import Remembering
+
+
+def build(
+    request: RunRequest,
+    listener: Listener | None = None,
+    cancel: threading.Event | None = None,
+    link: str | None = None,
+    *,
+    alert: bool = True,
+) -> RunReport:
+    """Run, leave a trace for `retry`, and alert. `link` is the run's page."""
+    request = replace(request, run_id=request.run_id or str(uuid.uuid4()))
+    listener = Remembering(request, listener or Listener())
+    settings = load_config(request.location.project_dir).alerts
+    if not (alert and settings.urls):
+        return run(request, listener, cancel)
+
+    from ops_project.workflows import alerts
+
+    # Someone at a terminal has seen their own failure, but their fix is everybody's news.
+    unattended = request.automated or settings.manual_runs
+    try:
+        project = load_project(request.location)
+        report = run(request, listener, cancel)
+    except OpsError as error:
+        if unattended and not (cancel and cancel.is_set()):
+            alerts.report_start(request, error, link)
+        raise
+    alerts.report_start(request, None, link)
+    # A cancelled query comes back from the warehouse as an error.
+    cancelled = cancel is not None and cancel.is_set()
+    alerts.report_run(project, report, link, failures=unattended and not cancelled)
+    return report

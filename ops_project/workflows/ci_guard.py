@@ -1,0 +1,83 @@
+"""Keeps `ci` out of production. It goes by relations, since a target's name proves nothing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from ops_project.errors import OpsError
+from ops_project.planning.target import Target
+from ops_project.project.project import Project
+from ops_project.workflows.releases import Release
+
+Place = tuple[str, ...]
+_OWN_TARGET = "give ci a target of its own, with another schema: `dbt-ops ci --target ci`"
+
+
+def refuse_deployed_target(project: Project, releases: Sequence[Release]) -> None:
+    here = project.target
+    for release in _within_reach(here, releases):
+        if release.deployment:
+            same = is_same_target(here, release.deployment.target)
+        else:
+            ours, theirs = (
+                _places(project.manifest_path.read_bytes()),
+                _places(release.baseline.manifest),
+            )
+            shared = [id for id in ours.keys() & theirs.keys() if id.startswith("model.")]
+            same = bool(shared) and all(ours[id] == theirs[id] for id in shared)
+        if same:
+            raise OpsError(
+                f"target {here.name!r} is the deployed one: it builds in "
+                f"{here.database}.{here.schema}, as does the baseline from {release.origin}",
+                _OWN_TARGET,
+            )
+
+
+def refuse_deployed_relations(
+    project: Project, releases: Sequence[Release], ids: Collection[str], store_failures: bool
+) -> None:
+    """A schema macro, or a snapshot's `target_schema`, can send a node there from any target."""
+    ours = _places(project.manifest_path.read_bytes(), tests=store_failures)
+    for release in _within_reach(project.target, releases):
+        theirs = set(_places(release.baseline.manifest, tests=True).values())
+        if clashes := [id for id in ids if ours.get(id) in theirs]:
+            node = project.graph[clashes[0]]
+            more = f", as would {len(clashes) - 1} more" if clashes[1:] else ""
+            raise OpsError(
+                f"{node.path}: in target {project.target.name!r}, {node.name} would overwrite the "
+                f"deployed {'.'.join(filter(None, ours[node.id]))}{more}",
+                "make its schema depend on the target (see generate_schema_name, and a "
+                "snapshot's target_schema), or leave it out with --exclude",
+            )
+
+
+def is_same_target(here: Target, there: Target) -> bool:
+    places = {(target.database.lower(), target.schema.lower()) for target in (here, there)}
+    return len(places) == 1 and not _is_elsewhere(here, there)
+
+
+def _is_elsewhere(here: Target, there: Target) -> bool:
+    """One server can have several addresses, so only two files are ever known to be apart.
+
+    Even then, one target's file has another path in another checkout.
+    """
+    if here.adapter != there.adapter:
+        return True
+    both_plain = here.plain and there.plain
+    return both_plain and here.file != there.file and here.name != there.name
+
+
+def _within_reach(here: Target, releases: Sequence[Release]) -> list[Release]:
+    return [r for r in releases if not (r.deployment and _is_elsewhere(here, r.deployment.target))]
+
+
+def _places(manifest: bytes, *, tests: bool = False) -> dict[str, Place]:
+    """Where each node writes. With `tests`, also where each would store its failures."""
+    data: Mapping[str, Any] = orjson.loads(manifest)
+    return {
+        id: tuple((entry.get(part) or "").lower() for part in ("database", "schema", "alias"))
+        for id, entry in {**data["nodes"], **(data.get("functions") or {})}.items()
+        if (entry.get("relation_name") and not id.startswith(("analysis.", "operation.")))
+        or id.startswith(("function.", "test.") if tests else "function.")
+    }

@@ -1,0 +1,49 @@
+"""Asks the warehouse what some nodes need and it does not have."""
+
+import threading
+from collections.abc import Collection, Mapping
+
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.engine.workspace import open_workspace
+from ops_project.planning.facts import Form, Subject
+from ops_project.planning.graph import Graph, reachable
+
+
+def lacking(
+    request: RunRequest,
+    ids: Collection[str],
+    listener: Listener | None,
+    cancel: threading.Event | None,
+    *,
+    themselves: bool = False,
+    moved: Mapping[str, Subject | None] | None = None,
+) -> set[str]:
+    """The missing nodes that `ids` cannot be built without. `moved` says where to look instead."""
+    missing: set[str] = set()
+    with open_workspace(request, listener, cancel) as workspace:
+        graph, target = workspace.project.graph, workspace.project.target
+
+        def is_missing(subject: Subject, form: Form) -> bool:
+            # PostgreSQL cannot even look into another database.
+            unreachable = target.adapter == "postgres" and subject.database != target.database
+            return unreachable or form is Form.MISSING
+
+        seen = set() if themselves else set(ids)
+        level = ({*ids} | _built_parents(graph, ids)) - seen
+        while level:
+            seen |= level
+            places = {id: at for id in level if (at := (moved or {}).get(id, graph[id].subject))}
+            found = workspace.warehouse.observe(set(places.values()))
+            absent = {id for id, at in places.items() if is_missing(at, found[at].form)}
+            missing |= absent
+            level = _built_parents(graph, absent) - seen
+    return missing
+
+
+def _built_parents(graph: Graph, ids: Collection[str]) -> set[str]:
+    """Seen through ephemeral models, and through sources that the project itself builds."""
+    starts = set(ids)
+    near = reachable(
+        starts, lambda id: () if graph[id].is_built and id not in starts else graph[id].parents
+    )
+    return {id for id in near if graph[id].is_built}

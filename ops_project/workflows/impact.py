@@ -1,0 +1,42 @@
+"""Whom and what a node concerns."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ops_project.engine.request import RunRequest
+from ops_project.planning.graph import Graph, Kind, Node
+from ops_project.planning.selection import Selection
+
+
+def title_of(node: Node) -> str:
+    return f"{node.kind.replace('_', ' ')} {node.name}"
+
+
+def owner_of(graph: Graph, node: Node) -> str | None:
+    """A test with no owner of its own has those of what it tests."""
+    if node.owner or not node.is_test:
+        return node.owner
+    return ", ".join(sorted({owner for id in node.parents if (owner := graph[id].owner)})) or None
+
+
+def exposures_below(graph: Graph, ids: Iterable[str]) -> list[Node]:
+    """The exposures that these feed. A test counts as what it tests."""
+    starts = {id for own in ids for id in (graph[own].parents if graph[own].is_test else [own])}
+    reached = starts | graph.descendants(starts)
+    return [node for node in graph.of_kind(Kind.EXPOSURE) if node.id in reached]
+
+
+def with_tests(graph: Graph, ids: Iterable[str]) -> set[str]:
+    ids = set(ids)
+    return ids | {child for id in ids for child in graph.children[id] if graph[child].is_test}
+
+
+def in_order(graph: Graph, ids: Iterable[str]) -> tuple[str, ...]:
+    """Those of them that dbt runs, parents first."""
+    wanted = set(ids)
+    return tuple(id for id, node in graph.items() if id in wanted and node.is_runnable)
+
+
+def exactly(request: RunRequest, ids: tuple[str, ...]) -> Selection:
+    """Keeps the request's exclusions, which name the tests that hold nothing."""
+    return replace(request.selection, select=(), ids=ids)

@@ -1,0 +1,71 @@
+"""The last run that was started from this checkout.
+
+It tells `retry` which target is meant when none is given, and what a killed run had selected.
+"""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import orjson
+
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.files import replace_file
+from ops_project.planning.outcome import Outcome
+from ops_project.project.location import Location
+from ops_project.redaction import redact
+
+_FILE = "last_start.json"
+
+
+@dataclass(frozen=True)
+class LastStart:
+    run_id: str
+    target: str | None
+    profile: str | None
+    profiles_dir: str | None
+    vars: dict[str, Any]
+    ids: list[str]
+
+
+def last_start(location: Location) -> LastStart | None:
+    try:
+        return LastStart(**orjson.loads((location.home / _FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def remember_start(request: RunRequest, ids: tuple[str, ...]) -> None:
+    location = request.location
+    start = LastStart(
+        request.run_id or "",
+        location.target,
+        location.profile,
+        str(location.profiles_dir) if location.profiles_dir else None,
+        # Vars that hold a secret are not kept, and have to be given again.
+        {k: v for k, v in location.vars.items() if redact(repr(v)) == repr(v)},
+        list(ids),
+    )
+    with suppress(OSError, TypeError):  # The ledger has what a retry cannot do without.
+        replace_file(location.home / _FILE, orjson.dumps(asdict(start), default=str))
+
+
+class Remembering(Listener):
+    """Remembers a run once it is under way, so that one which cannot start replaces nothing."""
+
+    def __init__(self, request: RunRequest, inner: Listener) -> None:
+        self._request = request
+        self._inner = inner
+
+    def selected(self, ids: tuple[str, ...]) -> None:
+        remember_start(self._request, ids)
+        self._inner.selected(ids)
+
+    def started(self, unique_id: str) -> None:
+        self._inner.started(unique_id)
+
+    def finished(self, outcome: Outcome) -> None:
+        self._inner.finished(outcome)
+
+    def log(self, level: str, message: str) -> None:
+        self._inner.log(level, message)

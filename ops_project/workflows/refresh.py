@@ -1,0 +1,95 @@
+"""One pass of the sensor's logic, for cron."""
+
+import threading
+import time
+from dataclasses import replace
+
+from ops_project.engine.freshness import check_sources, judge, last_ages
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.engine.survey import survey
+from ops_project.engine.survey_result import Survey
+from ops_project.errors import OpsError
+from ops_project.planning.graph import Kind
+from ops_project.planning.outcome import RunReport
+from ops_project.planning.selection import Selection
+from ops_project.project.loading import load_project
+from ops_project.project.project import Project
+from ops_project.project.selecting import select
+from ops_project.project.state import open_project_ledger
+from ops_project.workflows import alerts
+from ops_project.workflows.building import build
+from ops_project.workflows.impact import exactly, title_of
+from ops_project.workflows.reports import idle_report, noted
+
+_MOST_NOTED = 10
+
+
+def refresh(
+    request: RunRequest, listener: Listener | None = None, cancel: threading.Event | None = None
+) -> RunReport:
+    """Build what follows its data and is due. The request's own selection narrows that."""
+    try:
+        project = load_project(request.location)
+        found = survey(request.location, free_retries=2, wait_for_lock=True)
+    except OpsError as error:
+        alerts.report_start(request, error)
+        raise
+    ids = found.selection
+    if request.selection != Selection():
+        wanted = select(project, request.selection).ids
+        if not wanted:
+            raise OpsError("the selection matches nothing", "try it with `dbt ls`")
+        ids = tuple(id for id in ids if id in wanted)
+    if ids:
+        checkable = (id for id in sorted(found.fresher_sources) if project.graph[id].freshness)
+        due = replace(
+            request,
+            selection=exactly(request, ids),
+            automated=True,
+            deployed_only=True,
+            check_sources=tuple(checkable),
+            ledger_id=found.ledger_id,
+        )
+        report = build(due, listener, cancel)
+    else:
+        alerts.report_start(request, None)
+        report = idle_report(request, "refresh")
+    if project.config.alerts.urls:
+        _alert_on_stale_sources(project)
+    return noted(report, _notes(project, found, frozenset(ids)))
+
+
+def _alert_on_stale_sources(project: Project) -> None:
+    """A source goes stale by standing still, so no run would ever notice."""
+    with open_project_ledger(project) as ledger:
+        ages = dict(last_ages(project, ledger))
+    now = time.time()
+    in_doubt = [
+        node.id
+        for node in project.graph.of_kind(Kind.SOURCE)
+        if node.freshness
+        and (
+            (age := ages.get(node.id)) is None
+            or age.status != "pass"
+            or judge(node.freshness, age.loaded_at, now) != "pass"
+        )
+    ]
+    try:
+        checked = check_sources(project.location, in_doubt) if in_doubt else []
+    except OpsError:
+        return  # The next pass tries again, and alerts if the warehouse is still out of reach.
+    ages.update((age.unique_id, age) for age in checked)
+    alerts.report_source_ages(project, ages.values())
+
+
+def _notes(project: Project, found: Survey, selected: frozenset[str]) -> list[str]:
+    graph = project.graph
+    waiting = [id for id in found.waiting if id not in selected and not graph[id].is_test]
+    notes = [f"{title_of(graph[id])} waits: {found.waiting[id]}" for id in waiting[:_MOST_NOTED]]
+    if len(waiting) > _MOST_NOTED:
+        notes.append(f"{len(waiting) - _MOST_NOTED} more nodes wait; `dbt-ops plan` lists them")
+    notes += [f"{title_of(graph[id])}: {why}" for id, why in found.source_problems.items()]
+    if found.unwatched:
+        names = ", ".join(title_of(graph[id]) for id in found.unwatched[:_MOST_NOTED])
+        notes.append(f"no signal says when these change: {names}")
+    return notes

@@ -1,0 +1,88 @@
+"""Where a target's build time goes, from its run history."""
+
+import time
+from dataclasses import dataclass
+
+from ops_project.engine.history import past_runs
+from ops_project.planning.decision import Action
+from ops_project.planning.outcome import RunReport
+from ops_project.project.project import Project
+from ops_project.project.state import open_project_ledger
+from ops_project.workflows.report import measures
+from ops_project.workflows.report.advice import Advice, advise
+from ops_project.workflows.report.measures import Failure, Measure
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    started_at: float
+    success: bool
+    built: int
+    reused: int
+    build_seconds: float
+    saved_seconds: float
+
+
+@dataclass(frozen=True)
+class Costs:
+    project: str
+    target: str
+    runs: list[Run]
+    """Oldest first."""
+    failed_runs: int
+    build_seconds: float
+    saved_seconds: float
+    slowest: list[Measure]
+    slowest_tests: list[Measure]
+    critical_path: list[Measure]
+    critical_path_seconds: float
+    failures: list[Failure]
+    advice: list[Advice]
+
+    @property
+    def saved_share(self) -> float:
+        whole = self.saved_seconds + self.build_seconds
+        return self.saved_seconds / whole if whole else 0.0
+
+
+def costs(project: Project, *, days: float | None = None, top: int = 10, slow: float = 1) -> Costs:
+    """`top` bounds the lists of slow nodes. Advice concerns work of `slow` seconds or more."""
+    graph = project.graph
+    since = time.time() - days * 86400 if days else 0
+    with open_project_ledger(project) as ledger:
+        history = [r for r in past_runs(project, ledger) if r.finished_at and r.started_at >= since]
+    history.reverse()
+    timelines = measures.timelines(graph, history)
+    measured = {id: measures.measure(graph[id], line) for id, line in timelines.items()}
+    ranked = sorted(measured.values(), key=lambda m: (-m.typical_seconds, m.unique_id))
+    failures = filter(None, (measures.failure(graph[id], line) for id, line in timelines.items()))
+    path = measures.critical_path(graph, measured)
+    runs = list(map(_run, history))
+    return Costs(
+        project.name,
+        project.target.name,
+        runs,
+        failed_runs=sum(not run.success for run in runs),
+        build_seconds=sum(run.build_seconds for run in runs),
+        saved_seconds=sum(run.saved_seconds for run in runs),
+        slowest=[m for m in ranked if not graph[m.unique_id].is_test][:top],
+        slowest_tests=[m for m in ranked if graph[m.unique_id].is_test][:top],
+        critical_path=path,
+        critical_path_seconds=sum(step.typical_seconds for step in path),
+        failures=sorted(failures, key=lambda f: (not f.is_open, -f.count, -f.last_at)),
+        advice=advise(graph, measured, slow),
+    )
+
+
+def _run(report: RunReport) -> Run:
+    actions = [outcome.action for outcome in report.outcomes]
+    return Run(
+        report.run_id,
+        report.started_at,
+        report.success,
+        built=actions.count(Action.BUILD),
+        reused=actions.count(Action.REUSE),
+        build_seconds=sum(map(measures.spent, report.outcomes)),
+        saved_seconds=sum(map(measures.saved, report.outcomes)),
+    )

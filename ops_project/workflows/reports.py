@@ -1,0 +1,95 @@
+"""Reports of workflows that take several runs, or none."""
+
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ops_project.engine.request import Listener, RunRequest
+from ops_project.planning.decision import Action, Reason
+from ops_project.planning.outcome import Outcome, RunReport
+
+
+def idle_report(request: RunRequest, command: str = "build") -> RunReport:
+    """Green, with nothing to do."""
+    now = time.time()
+    return RunReport(
+        request.run_id or str(uuid.uuid4()),
+        command,
+        success=True,
+        origin=request.origin,
+        started_at=now,
+        finished_at=now,
+    )
+
+
+def noted(report: RunReport, notes: Sequence[str]) -> RunReport:
+    return replace(report, notes=tuple(dict.fromkeys([*report.notes, *notes])))
+
+
+def failed(report: RunReport, error: str) -> RunReport:
+    return replace(report, success=False, errors=(*report.errors, error))
+
+
+class Combined(Listener):
+    """Shows several runs as one: a node finishes with the last of its `runs`."""
+
+    def __init__(
+        self,
+        request: RunRequest,
+        command: str,
+        ids: tuple[str, ...],
+        runs: Counter[str],
+        outer: Listener,
+    ) -> None:
+        self._report = idle_report(request, command)
+        self._ids = ids
+        self._runs_left = runs.copy()
+        self._outer = outer
+        self._lock = threading.Lock()
+        self._started: set[str] = set()
+        self._seconds: dict[str, float] = dict.fromkeys(ids, 0.0)
+        self._final: dict[str, Outcome] = {}
+        outer.selected(ids)
+
+    def take(self, part: Callable[[Listener], RunReport]) -> RunReport:
+        report, whole = part(self), self._report
+        self._report = replace(
+            noted(whole, report.notes),
+            success=whole.success and report.success,
+            errors=(*whole.errors, *report.errors),
+            source_versions={**whole.source_versions, **report.source_versions},
+        )
+        return report
+
+    def add(self, outcome: Outcome) -> None:
+        self._final[outcome.unique_id] = outcome
+        self._outer.finished(outcome)
+
+    def report(self) -> RunReport:
+        for id in self._ids:
+            if id not in self._final:
+                detail = "an earlier step did not finish"
+                self.add(Outcome(id, Action.BLOCKED, Reason.STOPPED, detail, "skipped"))
+        outcomes = tuple(self._final[id] for id in self._ids)
+        return replace(self._report, outcomes=outcomes, finished_at=time.time())
+
+    def started(self, unique_id: str) -> None:
+        if unique_id not in self._started:
+            self._started.add(unique_id)
+            self._outer.started(unique_id)
+
+    def finished(self, outcome: Outcome) -> None:
+        id = outcome.unique_id
+        with self._lock:
+            if id not in self._seconds or id in self._final:
+                return
+            self._seconds[id] += outcome.seconds
+            self._runs_left[id] -= 1
+            if outcome.failed or outcome.action is Action.BLOCKED or self._runs_left[id] <= 0:
+                self.add(replace(outcome, seconds=self._seconds[id]))
+
+    def log(self, level: str, message: str) -> None:
+        self._outer.log(level, message)
