@@ -57,13 +57,13 @@ class Functions:
 
     @cached_property
     def _catalog(self) -> list[Any]:
-        return self._cursor.execute(
-            """select distinct lower(database_name), lower(schema_name), lower(function_name),
-                internal, function_type,
+        rows = self._cursor.execute(
+            """select distinct database_name, schema_name, function_name, internal, function_type,
                 case when not internal then (parameters, parameter_types)::varchar end,
                 case when not internal then macro_definition end
             from duckdb_functions()"""
         ).fetchall()
+        return [(*map(str.lower, row[:3]), *row[3:]) for row in rows]
 
 
 @cache

@@ -46,8 +46,8 @@ class Memory:
         """The cheap signal. It takes no lock; ask for a `settled` one only while holding it."""
         try:
             stamps = [stamp(self._file)]
-            if os.path.exists(wal := f"{self._file}.wal") and (log := stamp(wal))[0]:
-                stamps.append(log)
+            logs = (self._file + suffix for suffix in (".wal", "-wal"))  # it opens SQLite files too
+            stamps += [log for log in map(stamp, filter(os.path.exists, logs)) if log[0]]
             inode = os.stat(self._file).st_ino
         except OSError:
             return None
@@ -75,12 +75,14 @@ class Memory:
         if not self.stands():
             self.forget(None)
             self._signal = self.signal(settled=True)
+        with self._lock:  # the budget decides when those that ran over get another try
+            self._tables = {subject: seen for subject, seen in self._tables.items() if seen.token}
 
     def keep(self, seen: Seen, writes: int) -> None:
         """`writes` is the count from before the look; a write since then may have overtaken it."""
         with self._lock:
             for subject, observation in seen.items():
-                if not self._covers(subject) or observation.form is Form.UNKNOWN:
+                if not self.covers(subject) or observation.form is Form.UNKNOWN:
                     continue
                 if observation.form is Form.STORED:
                     written = max(self._written_at.get(subject.name, 0), self._all_written_at)
@@ -91,7 +93,7 @@ class Memory:
                 else:
                     self._others[subject] = observation
                     for read in observation.reads.subjects if observation.reads else ():
-                        if read.kind != "date" and not self._covers(read):
+                        if read.kind != "date" and not self.covers(read):
                             self._outside.setdefault(read, self._outside_token(read))
                 self._unsaved = True
 
@@ -143,14 +145,14 @@ class Memory:
         self._others.clear()
         self._outside.clear()
 
-    def _covers(self, subject: Subject) -> bool:
-        return subject.kind in ("relation", "function") and (
-            self._plain or subject.database.lower() == self.catalog
-        )
+    def covers(self, subject: Subject) -> bool:
+        """The signal says nothing of attached databases, and even a hook may attach one."""
+        return subject.kind in ("relation", "function") and subject.database.lower() == self.catalog
 
     def _outside_token(self, subject: Subject) -> str | None:
         if subject.kind != "file":
-            return None
+            # With none in the profile, a database is attached by a hook, and we look again then.
+            return "detached" if self._plain else None
         seen = observe_file(subject.name, self._project_dir)
         # A remote file never has a token, and must not make every look take the lock.
         return seen.token or seen.form

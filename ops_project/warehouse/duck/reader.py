@@ -134,7 +134,7 @@ class Reader:
     def _is_view(self, subject: Subject) -> bool:
         wanted = "" if self._listing else subject.name
         if wanted not in self._views_asked:
-            only = f"where lower(view_name) = lower({literal(wanted)})" if wanted else ""
+            only = f"where system.main.lower(view_name) = {literal(wanted)}" if wanted else ""
             for *name, internal, sql in self._rows(
                 f"select database_name, schema_name, view_name, internal, sql"
                 f" from duckdb_views() {only}"
@@ -150,9 +150,8 @@ class Reader:
 
     @cached_property
     def _search_path(self) -> list[tuple[str, str]]:
-        [(database, path)] = self._rows(
-            "select lower(current_database()), lower(current_setting('search_path'))"
-        )
+        [row] = self._rows("select current_database(), current_setting('search_path')")
+        database, path = map(str.lower, row)
         entries = [each.replace('"', "").rpartition(".") for each in path.split(",") if each]
         return [
             *((catalog or database, schema) for catalog, _, schema in entries),

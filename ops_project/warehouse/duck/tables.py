@@ -29,11 +29,13 @@ class _Table:
     columns: Columns
 
     def query(self, index: int) -> str:
+        """Functions are qualified, since a user's macro may have the same name."""
         name = quoted(*self.subject[1:])
         values = ", ".join(_hashable(quoted(column), kind) for column, kind in self.columns)
         # Only a serialized plan shows collations without a scan of the whole catalog.
         collations = (
-            f"regexp_extract_all(json_serialize_plan({literal(f'from {name}')})::varchar,"
+            "system.main.regexp_extract_all("
+            f"system.main.json_serialize_plan({literal(f'from {name}')})::varchar,"
             """ '"collation":"([^"]*)"', 1)"""
             if any("VARCHAR" in kind for _, kind in self.columns)
             else "[]::varchar[]"

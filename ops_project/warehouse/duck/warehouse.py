@@ -1,6 +1,7 @@
 """DuckDB: answers from memory while the file stands, and opens it only when it has moved."""
 
 import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -13,6 +14,8 @@ from ops_project.warehouse.duck.memory import Memory
 from ops_project.warehouse.identity import DuckTarget
 from ops_project.warehouse.observing import MISSING, ObservingWarehouse, Seen
 from ops_project.warehouse.setting import Setting
+
+_DETACHED = Observation(Form.UNKNOWN, problem="its database is not attached in the profile")
 
 
 class DuckWarehouse(ObservingWarehouse):
@@ -31,17 +34,17 @@ class DuckWarehouse(ObservingWarehouse):
         if memory and not attached:
             if not os.path.exists(str(self.setting.target.file)):
                 return self._without_a_file([s for s in subjects if s not in seen], memory) | seen
+            if self.setting.target.plain:
+                seen |= {s: _DETACHED for s in subjects if s != TODAY and not memory.covers(s)}
             memory.check_outside()
-        if memory and (attached or memory.stands()):
-            known = memory.recall(subjects)
-            if len(known) + len(seen) == len(subjects):
-                return seen | known
-        elif len(seen) == len(subjects):
-            return seen
+        wanted = [each for each in subjects if each not in seen]
+        known = memory.recall(wanted) if memory and (attached or memory.stands()) else {}
+        if len(known) == len(wanted):
+            return seen | known
         with self._connector.cursor() as cursor:
             if memory and not self._connector.attached:
                 memory.locked()
-            return seen | self._look(cursor, [each for each in subjects if each not in seen])
+            return seen | self._look(cursor, wanted)
 
     def attach(self) -> None:
         if self._connector.attached:
@@ -58,10 +61,8 @@ class DuckWarehouse(ObservingWarehouse):
             return
         if subjects is not None and not self._has_triggers:
             self._memory.forget(subjects)
-        elif self._memory.stands():
-            self._memory.check_outside()
-        else:
-            self._memory.forget(None)
+        else:  # With no commit, a hook may still have attached a database or written a file.
+            self._memory.forget(() if self._memory.stands() else None)
 
     @contextmanager
     def unknown_writes(self) -> Iterator[None]:
@@ -96,7 +97,7 @@ class DuckWarehouse(ObservingWarehouse):
 
     def _carry_over(self, memory: Memory) -> None:
         """Leave the memory valid for the file as we leave it, while the lock is still ours."""
-        if not self._wrote or self.setting.cancel.is_set():
+        if not self._wrote or self.setting.cancel.is_set() or sys.exception():
             return  # if the file has moved all the same, we do not know what changed in it
         if self._check_for_triggers():
             memory.forget(None)
@@ -129,11 +130,7 @@ class DuckWarehouse(ObservingWarehouse):
     def _without_a_file(self, subjects: list[Subject], memory: Memory) -> Seen:
         """Connecting would create the file. Built-in functions exist all the same."""
         absent = Observation(Form.UNKNOWN, problem="the DuckDB file does not exist yet")
-        plain = self.setting.target.plain
-        seen = {
-            each: MISSING if plain or each.database.lower() == memory.catalog else absent
-            for each in subjects
-        }
+        seen = {each: MISSING if memory.covers(each) else absent for each in subjects}
         if functions := [each for each in subjects if each.kind == "function"]:
             import duckdb
 

@@ -45,6 +45,7 @@ class Server:
         """One round trip. Raises QueryCanceled after `seconds`, and one of BLOCKED at a lock."""
         sql = f"{_SETTINGS} set local statement_timeout = {_milliseconds(seconds)}; {sql}"
         while True:
+            self._budget.stop_if_cancelled()
             reused = bool(self._idle)
             with self._connection(seconds + 1) as connection:
                 try:

@@ -97,6 +97,7 @@ class Tables:
         self, subjects: Sequence[Subject], seconds: float, content: bool, limit: int | None = None
     ) -> dict[Subject, _Sums]:
         queries = []
+        at_most = f"limit {limit}" if limit else ""
         for index, subject in enumerate(subjects):
             relation = self._relations[subject]
             inherited = relation.has_children and relation.kind == "r"
@@ -104,7 +105,7 @@ class Tables:
             queries.append(
                 f"select {index}, count(*), sum(place)::text, sum(content)::text from (select"
                 f" {_POSITIONS} as place, {_CONTENT.format(seed=seed) if content else 0} as content"
-                f" from {quoted(subject.schema, subject.name)} t limit {limit or 'all'}) hashes"
+                f" from {quoted(subject.schema, subject.name)} t {at_most}) hashes"
             )
         sums = {}
         for index, rows, places, values in self._server.rows(" union all ".join(queries), seconds):

@@ -36,6 +36,7 @@ select case when not pg_is_in_recovery() then concat_ws(' ', txid_current_snapsh
 _ELSEWHERE = Observation(Form.UNKNOWN, problem="it is in another database")
 _SEQUENCE = Observation(Form.DERIVED, "sequence", reads=Reads(volatile="reads a sequence"))
 _ROTATION_SECONDS = 1.0
+_ROTATION_ROWS_PER_SECOND = 100_000
 
 
 class _Moment(NamedTuple):
@@ -145,7 +146,8 @@ class PostgresWarehouse(ObservingWarehouse):
         }
         fresh = reader.scan([s for s in tables if s not in quiet], deadline)
         # The counters miss things, so quiet tables are checked too: the longest unchecked first.
-        for turn in in_turns(sorted(quiet, key=lambda s: earlier[s].at), scans):
+        rested = [s for s in quiet if abs(time.time() - earlier[s].at) >= _rest(quiet[s])]
+        for turn in in_turns(sorted(rested, key=lambda s: earlier[s].at), scans):
             if self._rotation_left <= 0:
                 break
             started = time.monotonic()
@@ -162,3 +164,8 @@ class PostgresWarehouse(ObservingWarehouse):
             if observation.form is not Form.UNKNOWN:
                 self._memory.keep(subject, Entry(observation, now.signal))
         return seen
+
+
+def _rest(table: Observation) -> float:
+    """Seconds between a quiet table's turns, so that scanning a large one stays a small load."""
+    return (table.rows or 0) // _ROTATION_ROWS_PER_SECOND

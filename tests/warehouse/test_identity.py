@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from ops_project.planning.target import Target
+from ops_project.warehouse.identity import describe_target
+from ops_project.warehouse.opening import bills_for_waking
+from tests.warehouse.site import credentials_for
+
+
+def target(folder: Path, adapter: str = "duckdb", **profile) -> Target:
+    return describe_target(credentials_for(adapter, **profile), "dev", 1, folder)
+
+
+def test_a_duckdb_file_is_one_warehouse_however_it_is_named(tmp_path: Path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    paths = ["a.duckdb", "./x/../a.duckdb", "link/a.duckdb", str(tmp_path / "a.duckdb")]
+    [found] = {target(tmp_path, path=path, retries={"connect_attempts": 2}) for path in paths}
+    assert found.file == str(tmp_path.resolve() / "a.duckdb")
+    assert found.plain and not bills_for_waking(found)
+    assert not target(tmp_path, path="a.duckdb", extensions=["json"]).plain
+
+
+@pytest.mark.parametrize(
+    ("path", "bills"),
+    [
+        (":memory:", False),
+        ("md:shop?motherduck_token=hunter2", True),
+        ("s3://key:hunter2@bucket/shop.duckdb", False),
+        ("ducklake:postgres:dbname=lake password=hunter2", False),
+    ],
+)
+def test_other_duckdb_paths_are_no_local_files(tmp_path: Path, path: str, bills: bool):
+    found = target(tmp_path, path=path)
+    assert (found.file, found.plain, bills_for_waking(found)) == (None, False, bills)
+    assert "hunter2" not in found.warehouse
+
+
+def test_postgres_is_its_host_port_and_database(tmp_path: Path):
+    login = {"user": "u", "password": "hunter2", "port": 5432, "dbname": "shop"}
+    hosts = ["localhost", "LocalHost", "127.0.0.1", "::1"]
+    [found] = {target(tmp_path, "postgres", host=host, **login) for host in hosts}
+    assert found.warehouse == "postgres:localhost:5432/shop"
+    assert not bills_for_waking(found)
+    assert bills_for_waking(Target("dev", "snowflake", "snowflake:account", "db", "s"))
