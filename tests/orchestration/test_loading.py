@@ -64,7 +64,7 @@ models:
     columns:
       - name: id
         data_tests:
-          - {unique: {name: "is it unique?"}}
+          - {unique: {name: "is-it-unique?"}}
           - {not_null: {config: {tags: [cicd]}}}
   - name: hidden
     columns: [{name: id, data_tests: [not_null]}]
@@ -104,6 +104,12 @@ selectors:
   - {name: broken, definition: {method: test_type, value: neither}}
   - {name: replaced, definition: orders}
 """
+# dbt-duckdb has no functions of its own.
+FUNCTIONS = """
+{% macro duckdb__scalar_function_sql(relation) %}
+create or replace macro {{ relation }}(x) as {{ model.compiled_code }}
+{% endmacro %}
+"""
 MODELS = {
     "staging/stg_t": "select * from {{ source('raw', 't') }}",
     "staging/hidden": "{{ config(materialized='ephemeral') }} select * from {{ ref('stg_t') }}",
@@ -134,6 +140,7 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Site:
         project.write(f"models/{name}.sql", sql)
     project.write("models/properties.yml", PROPERTIES).write("selectors.yml", SELECTORS)
     project.write("functions/twice.sql", "x * 2").write("analyses/look.sql", "select 1")
+    project.write("macros/functions.sql", FUNCTIONS)
     project.write("seeds/countries.csv", "id\n1\n").write("seeds/regions.csv", "id\n1\n")
     snapshot = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
     history = {"name": "history", "relation": "ref('stg_t')", "config": snapshot}
@@ -263,7 +270,8 @@ def test_a_job_of_tests_that_are_not_checks_runs_them(site: Site) -> None:
 
 def test_a_warm_load_imports_neither_dbt_nor_dagster_dbt(site: Site) -> None:
     script = (
-        "import sys, ops_project.definitions as d; d.defs.get_repository_def().load_all_definitions();"
+        "import sys, ops_project.definitions as d;"
+        "d.defs.get_repository_def().load_all_definitions();"
         "print([name for name in ('dbt.cli', 'dagster_dbt') if name in sys.modules])"
     )
     env = {**os.environ, "DBT_PROJECT_DIR": str(site.project.path)}
