@@ -5,6 +5,8 @@ from typing import Any
 
 import dagster_dbt  # noqa: F401 (imported once here, rather than by each run's process)
 from celery import Task
+from dagster._grpc.types import ExecuteRunArgs
+from dagster._serdes import unpack_value
 from dagster._utils.interrupts import capture_interrupts
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
@@ -14,8 +16,9 @@ from ops_project.orchestration.celery_launcher import heartbeat
 
 class _RunTask(Task):
     def __call__(self, execute_job_args_packed: dict[str, Any]) -> Any:
+        run_id = unpack_value(execute_job_args_packed, ExecuteRunArgs).run_id
         # With interrupts captured, the signal that cancels a run lets it stop dbt and report.
-        with capture_interrupts(), heartbeat(self.app, execute_job_args_packed["run_id"]):
+        with capture_interrupts(), heartbeat(self.app, run_id):
             return self.run(execute_job_args_packed)
 
 
