@@ -19,8 +19,8 @@ from ops_project.project.state import open_project_ledger
 from ops_project.workflows import ci_guard, journal, verdicts
 from ops_project.workflows.building import build
 from ops_project.workflows.existence import lacking
+from ops_project.workflows.files import write_output
 from ops_project.workflows.impact import exactly, exposures_below, in_order
-from ops_project.workflows.last_start import remember_start
 from ops_project.workflows.publication import Site, site_of
 from ops_project.workflows.releases import (
     Release,
@@ -30,7 +30,7 @@ from ops_project.workflows.releases import (
     newest,
     state_folder,
 )
-from ops_project.workflows.reports import idle_report, noted
+from ops_project.workflows.reports import noted
 from ops_project.workflows.review import Review, write_outputs
 
 
@@ -76,8 +76,10 @@ def ci(
                 favor_state=state is not None,
                 full_refresh=request.full_refresh or _has_leftovers(project, ledger, ids, code),
             )
-            remember_start(slim, ordered)
-            report = build(slim, listener, cancel, alert=False) if ordered else idle_report(slim)
+            # An unwritable path is refused now, and no older result outlives a run that dies.
+            for path in (junit, summary):
+                write_output(path, "")
+            report = build(slim, listener, cancel, alert=False)
         if not (cancel and cancel.is_set()):
             verdicts.save_verdict(project, ledger, code, report)
     edited = [node for id, node in graph.items() if id in change.edited]

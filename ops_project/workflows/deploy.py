@@ -12,7 +12,7 @@ from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
 from ops_project.planning.decision import Action
 from ops_project.planning.digest import digest
-from ops_project.planning.graph import Graph, Kind, reachable
+from ops_project.planning.graph import Graph, reachable
 from ops_project.planning.outcome import RunReport
 from ops_project.project.loading import load_project
 from ops_project.project.project import Project
@@ -22,7 +22,6 @@ from ops_project.workflows.building import build
 from ops_project.workflows.ci_guard import is_same_target
 from ops_project.workflows.docs_site import docs_site, with_compiled_sql
 from ops_project.workflows.impact import exactly, in_order
-from ops_project.workflows.last_start import remember_start
 from ops_project.workflows.publication import Site, site_of
 from ops_project.workflows.releases import (
     Release,
@@ -32,7 +31,7 @@ from ops_project.workflows.releases import (
     newest,
     state_folder,
 )
-from ops_project.workflows.reports import failed, idle_report, noted
+from ops_project.workflows.reports import failed, noted
 
 
 @dataclass(frozen=True)
@@ -166,10 +165,7 @@ def _build(
         fail_fast=True,
         deployed_only=False,
     )
-    remember_start(run, ordered)
-    hooks_changed = any(graph[id].kind is Kind.OPERATION for id in ids)
-    report = build(run, listener, cancel) if ordered or hooks_changed else idle_report(run)
-    return replace(report, command="deploy")
+    return replace(build(run, listener, cancel), command="deploy")
 
 
 def _release(

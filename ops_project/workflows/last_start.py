@@ -11,9 +11,9 @@ import orjson
 
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.files import replace_file
-from ops_project.planning.outcome import Outcome
 from ops_project.project.location import Location
 from ops_project.redaction import redact
+from ops_project.workflows.relay import Relay
 
 _FILE = "last_start.json"
 
@@ -35,7 +35,7 @@ def last_start(location: Location) -> LastStart | None:
         return None
 
 
-def remember_start(request: RunRequest, ids: tuple[str, ...]) -> None:
+def _remember(request: RunRequest, ids: tuple[str, ...]) -> None:
     location = request.location
     start = LastStart(
         request.run_id or "",
@@ -50,22 +50,13 @@ def remember_start(request: RunRequest, ids: tuple[str, ...]) -> None:
         replace_file(location.home / _FILE, orjson.dumps(asdict(start), default=str))
 
 
-class Remembering(Listener):
+class Remembering(Relay):
     """Remembers a run once it is under way, so that one which cannot start replaces nothing."""
 
-    def __init__(self, request: RunRequest, inner: Listener) -> None:
+    def __init__(self, request: RunRequest, outer: Listener) -> None:
+        super().__init__(outer)
         self._request = request
-        self._inner = inner
 
     def selected(self, ids: tuple[str, ...]) -> None:
-        remember_start(self._request, ids)
-        self._inner.selected(ids)
-
-    def started(self, unique_id: str) -> None:
-        self._inner.started(unique_id)
-
-    def finished(self, outcome: Outcome) -> None:
-        self._inner.finished(outcome)
-
-    def log(self, level: str, message: str) -> None:
-        self._inner.log(level, message)
+        _remember(self._request, ids)
+        super().selected(ids)

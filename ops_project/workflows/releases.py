@@ -13,6 +13,7 @@ from ops_project.engine.request import RunRequest
 from ops_project.engine.run import resolve
 from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
+from ops_project.planning.graph import Kind
 from ops_project.planning.selection import Selection
 from ops_project.project.project import Project
 from ops_project.workflows.impact import with_tests
@@ -68,6 +69,9 @@ def change_since(
         edited_since(graph, release.baseline.authored) if release.deployment else set()
     )
     modified = RunRequest(request.location, selection=Selection(("state:modified+",)), state=state)
+    if any(graph[id].kind is Kind.OPERATION for id in edited):
+        # A project hook can change what any node makes, and dbt runs none without some node.
+        return Change(edited, frozenset(graph))
     by_dbt = resolve(modified).ids.intersection(graph)
     affected = with_tests(graph, edited | graph.descendants(edited)) | by_dbt
     topmost = {id for id in by_dbt if affected.isdisjoint(graph[id].parents)}

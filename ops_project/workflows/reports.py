@@ -4,12 +4,13 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.planning.decision import Action, Reason
-from ops_project.planning.outcome import Outcome, RunReport
+from ops_project.planning.outcome import Outcome, RunReport, SourceAge
+from ops_project.workflows.relay import Relay
 
 
 def idle_report(request: RunRequest, command: str = "build") -> RunReport:
@@ -33,7 +34,7 @@ def failed(report: RunReport, error: str) -> RunReport:
     return replace(report, success=False, errors=(*report.errors, error))
 
 
-class Combined(Listener):
+class Combined(Relay):
     """Shows several runs as one: a node finishes with the last of its `runs`."""
 
     def __init__(
@@ -44,10 +45,11 @@ class Combined(Listener):
         runs: Counter[str],
         outer: Listener,
     ) -> None:
+        super().__init__(outer)
         self._report = idle_report(request, command)
+        self._has_observed = False
         self._ids = ids
         self._runs_left = runs.copy()
-        self._outer = outer
         self._lock = threading.Lock()
         self._started: set[str] = set()
         self._seconds: dict[str, float] = dict.fromkeys(ids, 0.0)
@@ -66,7 +68,7 @@ class Combined(Listener):
 
     def add(self, outcome: Outcome) -> None:
         self._final[outcome.unique_id] = outcome
-        self._outer.finished(outcome)
+        self.outer.finished(outcome)
 
     def report(self) -> RunReport:
         for id in self._ids:
@@ -76,10 +78,18 @@ class Combined(Listener):
         outcomes = tuple(self._final[id] for id in self._ids)
         return replace(self._report, outcomes=outcomes, finished_at=time.time())
 
+    def selected(self, ids: tuple[str, ...]) -> None:
+        """The whole was announced at the start."""
+
+    def observed(self, source_versions: Mapping[str, str], ages: Sequence[SourceAge]) -> None:
+        if not self._has_observed:
+            self._has_observed = True
+            super().observed(source_versions, ages)
+
     def started(self, unique_id: str) -> None:
         if unique_id not in self._started:
             self._started.add(unique_id)
-            self._outer.started(unique_id)
+            self.outer.started(unique_id)
 
     def finished(self, outcome: Outcome) -> None:
         id = outcome.unique_id
@@ -90,6 +100,3 @@ class Combined(Listener):
             self._runs_left[id] -= 1
             if outcome.failed or outcome.action is Action.BLOCKED or self._runs_left[id] <= 0:
                 self.add(replace(outcome, seconds=self._seconds[id]))
-
-    def log(self, level: str, message: str) -> None:
-        self._outer.log(level, message)

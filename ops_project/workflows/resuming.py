@@ -7,6 +7,7 @@ from dataclasses import replace
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.engine.run import plan, resolve
 from ops_project.planning.decision import Action, Reason
+from ops_project.planning.graph import Graph
 from ops_project.planning.outcome import Outcome, RunReport
 from ops_project.planning.record import PARTIAL, Record
 from ops_project.project.project import Project
@@ -16,7 +17,7 @@ from ops_project.workflows import journal
 from ops_project.workflows.building import build
 from ops_project.workflows.impact import exactly, in_order
 from ops_project.workflows.last_start import last_start
-from ops_project.workflows.reports import idle_report, noted
+from ops_project.workflows.reports import noted
 
 _GREEN = ("success", "pass", "warn")
 # These hold on every run, so they say nothing of what has happened since the last one.
@@ -32,51 +33,48 @@ def resume(
     cancel: threading.Event | None,
 ) -> RunReport:
     """`earlier` is the whole selection when `last` was itself a retry of part of it."""
-    if last.success and last.finished_at:
-        return _again(project, request, listener, cancel)
     graph = project.graph
+    ordinary = replace(request, force=False, verify=False, full_refresh=False, store_failures=False)
+    if last.success:
+        if (exact := request.selection.ids) is not None:
+            ordinary = replace(ordinary, selection=exactly(request, in_order(graph, exact)))
+        return noted(
+            build(ordinary, listener, cancel), ["the last run was green; this is a new one"]
+        )
+
+    attempted = _attempted(project, last)
+    ids = _selected(project, request, earlier or attempted)
+    planned = plan(replace(ordinary, selection=exactly(request, ids)), listener).outcomes
     with open_project_ledger(project) as ledger:
         records = ledger.records(project.target.warehouse)
-        attempted = _attempted(project, last)
-        ids = _selected(project, request, earlier or attempted)
-        done = _succeeded(last, records.values())
-        if earlier and attempted:
-            done |= set(earlier) - set(attempted)
-        ordinary = replace(
-            request, force=False, verify=False, full_refresh=False, store_failures=False
-        )
-        planned = plan(replace(ordinary, selection=exactly(request, ids))).outcomes if ids else ()
-        due = {o.unique_id: o.reason for o in planned if o.action is Action.BUILD}
-        # The fix for a failed test is upstream, and may be in data that gives no signal.
-        tests = (o.unique_id for o in last.outcomes if o.failed and o.unique_id in graph)
-        suspects = graph.ancestors(id for id in tests if graph[id].is_test) - _appenders(
-            records.values()
-        )
-        changed = {id for id, why in due.items() if why not in _ALWAYS or id in suspects}
-        left = (set(ids) - done) | changed
-        left = (left | graph.descendants(left)).intersection(ids)
         run_id = journal.begin(project, ledger, "retry", request, ids=ids)
-    # With no node left, the failure was a hook's.
-    rest = replace(
-        request if left else ordinary,
-        selection=exactly(request, in_order(graph, left)),
-        run_id=run_id,
-    )
-    report = build(rest, listener, cancel) if ids else idle_report(rest)
-    outcomes = {o.unique_id: _kept(o, records.get(graph[o.unique_id].record_key)) for o in planned}
+    done = _succeeded(last, records.values())
+    if earlier and attempted:
+        done |= set(earlier) - set(attempted)
+    left = (set(ids) - done) | _changed_since(graph, last, planned, records.values())
+    left = (left | graph.descendants(left)).intersection(ids)
+    if not left:  # A hook failed, and dbt runs hooks only around some node.
+        request = ordinary
+        left = {o.unique_id for o in planned if o.action is Action.REUSE} or set(ids[-1:])
+    rest = replace(request, selection=exactly(request, in_order(graph, left)), run_id=run_id)
+    report = build(rest, listener, cancel)
+
+    kept = (outcome for outcome in planned if outcome.unique_id in done)
+    outcomes = {o.unique_id: _kept(o, records.get(graph[o.unique_id].record_key)) for o in kept}
     outcomes |= {outcome.unique_id: outcome for outcome in report.outcomes}
     report = replace(report, outcomes=tuple(outcomes[id] for id in graph if id in outcomes))
     return noted(report, [f"resumed run {last.run_id}"])
 
 
-def _again(
-    project: Project, request: RunRequest, listener: Listener | None, cancel: threading.Event | None
-) -> RunReport:
-    if request.selection.ids is not None:
-        request = replace(
-            request, selection=exactly(request, in_order(project.graph, request.selection.ids))
-        )
-    return noted(build(request, listener, cancel), ["the last run was green, so this is a new one"])
+def _changed_since(
+    graph: Graph, last: RunReport, planned: Sequence[Outcome], records: Collection[Record]
+) -> set[str]:
+    """The fix for a failed test is upstream of it, and may be in data that gives no signal."""
+    failed = (graph.get(outcome.unique_id) for outcome in last.outcomes if outcome.failed)
+    appenders = {record.node_id for record in records if record.code and record.code.appends}
+    suspects = graph.ancestors(node.id for node in failed if node and node.is_test) - appenders
+    due = (outcome for outcome in planned if outcome.action is Action.BUILD)
+    return {o.unique_id for o in due if o.reason not in _ALWAYS or o.unique_id in suspects}
 
 
 def _attempted(project: Project, last: RunReport) -> list[str]:
@@ -88,12 +86,12 @@ def _attempted(project: Project, last: RunReport) -> list[str]:
 
 def _selected(project: Project, request: RunRequest, then: Collection[str]) -> tuple[str, ...]:
     """The fix may have added nodes to the selection. But a state selector's state has moved."""
-    if then and needs_state(project, request.selection):
-        return in_order(project.graph, then)
-    now = request.selection.ids
-    ids = in_order(project.graph, resolve(request).ids if now is None else now)
-    return tuple(
-        id for id in ids if not request.automated or project.graph.is_automated(project.graph[id])
+    graph, selection = project.graph, request.selection
+    if selection.ids is not None or (then and needs_state(project, selection)):
+        return in_order(graph, [*then, *(selection.ids or ())])
+    now = resolve(request).ids
+    return in_order(
+        graph, (id for id in now if graph.is_automated(graph[id]) or not request.automated)
     )
 
 
@@ -107,10 +105,6 @@ def _succeeded(last: RunReport, records: Collection[Record]) -> set[str]:
         for r in own
         if r.status in _GREEN or (r.status == PARTIAL and (r.built_at or 0) > last.started_at)
     }
-
-
-def _appenders(records: Collection[Record]) -> set[str]:
-    return {record.node_id for record in records if record.code and record.code.appends}
 
 
 def _kept(planned: Outcome, record: Record | None) -> Outcome:

@@ -10,11 +10,10 @@ from typing import Any
 from ops_project.engine.history import past_runs
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.engine.stored import request_from
-from ops_project.errors import OpsError
+from ops_project.engine.workspace import open_workspace
+from ops_project.errors import BusyError, OpsError
 from ops_project.planning.outcome import RunReport
-from ops_project.project.loading import load_project
 from ops_project.project.location import Location
-from ops_project.project.state import open_project_ledger
 from ops_project.redaction import MASK
 from ops_project.workflows import journal
 from ops_project.workflows.backfill import backfill
@@ -35,10 +34,12 @@ def retry(
     """`location.vars` are added to the run's own."""
     given_vars = location.vars
     location = _as_last_used(location)
-    project = load_project(location)
-    with open_project_ledger(project) as ledger:
+    with open_workspace(RunRequest(location), listener) as workspace:
+        project, ledger = workspace.project, workspace.ledger
         last = next(past_runs(project, ledger), None)
         entry = journal.last_entry(project, ledger)
+        if last and last.finished_at is None and workspace.is_live(last.run_id):
+            raise BusyError(f"the last run, {last.run_id}, is still running", "wait for its end")
     if entry and not entry.covers(last):
         entry = None
     stored = entry or last
