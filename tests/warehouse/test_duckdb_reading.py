@@ -1,5 +1,6 @@
 """What a look at DuckDB sees."""
 
+import shutil
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -17,6 +18,8 @@ LOOK_ALIKE = [
     ("interval 1 month", "interval 30 days"),
     ("'a' collate nocase", "'A' collate nocase"),
     ("'a' collate nocase", "'a'"),
+    ("['a' collate nocase]", "['a']"),
+    ("null::text as n, null::text", "null::text as h, null::text"),
     ("'a'::enum('a', 'b')", "'a'::enum('b', 'a')"),
     ("0::double", "'-0.0'::double"),
     ("union_value(n := 1)::union(n int, t text)", "union_value(t := '1')::union(n int, t text)"),
@@ -35,6 +38,11 @@ def test_values_that_the_native_hash_confuses(duck: Site):
     assert all(tokens)
     pairs = zip(LOOK_ALIKE, tokens[::2], tokens[1::2], strict=True)
     assert [pair for pair, one, other in pairs if one == other] == []
+    shutil.rmtree(duck.folder / "cache")
+    collated = [n for n, value in enumerate(values) if "collate" in value]
+    assert [seen.token for seen in duck.looks([f"s.t{n}" for n in collated])] == [
+        tokens[n] for n in collated
+    ], "a few names are looked at in another way than many"
 
 
 def test_macros_named_like_our_own_functions_change_no_token(duck: Site):

@@ -13,7 +13,7 @@ from ops_project.warehouse.budget import Budget
 from ops_project.warehouse.definitions import Definitions
 from ops_project.warehouse.duck.functions import Functions
 from ops_project.warehouse.duck.names import folded
-from ops_project.warehouse.duck.tables import columns_of, observe_tables
+from ops_project.warehouse.duck.tables import Listed, columns_of, observe_tables
 from ops_project.warehouse.observing import (
     CATALOG,
     MISSING,
@@ -44,7 +44,7 @@ class Reader:
     def observe(self, subjects: Sequence[Subject]) -> Seen:
         self._listing = len(subjects) > _FEW
         seen: Seen = {}
-        tables: dict[Subject, int | None] = {}
+        tables: dict[Subject, Listed | None] = {}
         for subject in subjects:
             self._budget.stop_if_cancelled()
             try:
@@ -54,7 +54,7 @@ class Reader:
                 elif subject.kind == "function":
                     seen[subject] = self._function(subject)
                 elif subject.schema and self._is_table(folded(subject)):
-                    tables[subject] = self._sizes.get(folded(subject)) if self._listing else None
+                    tables[subject] = self._tables.get(folded(subject)) if self._listing else None
                 else:
                     seen[subject] = self._relation(subject)
             except duckdb.Error as error:
@@ -119,7 +119,7 @@ class Reader:
         return replace(reads, subjects=frozenset(subjects))
 
     def _exists(self, subject: Subject) -> bool:
-        return self._is_view(subject) or subject in self._sizes
+        return self._is_view(subject) or subject in self._tables
 
     def _is_table(self, subject: Subject) -> bool:
         if not self._listing:
@@ -129,7 +129,7 @@ class Reader:
             except duckdb.Error:
                 if self._is_view(subject):
                     return False
-        return subject in self._sizes
+        return subject in self._tables
 
     def _is_view(self, subject: Subject) -> bool:
         wanted = "" if self._listing else subject.name
@@ -144,9 +144,12 @@ class Reader:
         return subject in self._views
 
     @cached_property
-    def _sizes(self) -> dict[Subject, int | None]:
-        sql = "select database_name, schema_name, table_name, estimated_size from duckdb_tables()"
-        return {_relation_named(name): size for *name, size in self._rows(sql)}
+    def _tables(self) -> dict[Subject, Listed]:
+        rows = self._rows(
+            "select database_name, schema_name, table_name, estimated_size,"
+            " system.main.contains(sql, 'COLLATE') from duckdb_tables()"
+        )
+        return {_relation_named(row[:3]): Listed(*row[3:]) for row in rows}
 
     @cached_property
     def _search_path(self) -> list[tuple[str, str]]:
@@ -164,5 +167,5 @@ class Reader:
         return self._cursor.execute(sql).fetchall()
 
 
-def _relation_named(parts: list[str]) -> Subject:
-    return folded(Subject("relation", *parts))
+def _relation_named(parts: Sequence[str]) -> Subject:
+    return Subject("relation", *map(str.lower, parts))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -19,30 +19,22 @@ _ONE_WORD = re.compile(
 )
 _FLOATING = re.compile(r"\b(FLOAT|DOUBLE)\b")
 _TAGGED = re.compile(r"\bUNION\(|\bVARIANT\b")
+_COLLATION = re.compile(r'"collation":"([^"]*)"')
 _SMALL_ROWS = 20_000
 _PER_QUERY = 40
 
 
-@dataclass(frozen=True, slots=True)
-class _Table:
+class Listed(NamedTuple):
+    """What a listing of the catalog said of a table."""
+
+    estimated_rows: int | None
+    declares_collation: bool
+
+
+class _Table(NamedTuple):
     subject: Subject
     columns: Columns
-
-    def query(self, index: int) -> str:
-        """Functions are qualified, since a user's macro may have the same name."""
-        name = quoted(*self.subject[1:])
-        values = ", ".join(_hashable(quoted(column), kind) for column, kind in self.columns)
-        # Only a serialized plan shows collations without a scan of the whole catalog.
-        collations = (
-            "system.main.regexp_extract_all("
-            f"system.main.json_serialize_plan({literal(f'from {name}')})::varchar,"
-            """ '"collation":"([^"]*)"', 1)"""
-            if any("VARCHAR" in kind for _, kind in self.columns)
-            else "[]::varchar[]"
-        )
-        # Hashing twice keeps two changes from cancelling out in the sum.
-        total = f"system.main.sum(system.main.hash(system.main.hash({values})))"
-        return f"select {index}, count(*), {total}, {collations} from {name}"
+    collations: list[str] | None
 
 
 def columns_of(cursor: Any, subject: Subject) -> Columns:
@@ -51,19 +43,20 @@ def columns_of(cursor: Any, subject: Subject) -> Columns:
     return tuple(zip(relation.columns, map(str, relation.types), strict=True))
 
 
-def observe_tables(cursor: Any, sizes: Mapping[Subject, int | None], budget: Budget) -> Seen:
-    """`sizes` are estimated rows. Small tables share a query."""
+def observe_tables(cursor: Any, tables: Mapping[Subject, Listed | None], budget: Budget) -> Seen:
+    """Small tables share a query."""
     seen: Seen = {}
     small, batches = [], []
-    for subject, size in sizes.items():
+    for subject, listed in tables.items():
         try:
-            table = _Table(subject, columns_of(cursor, subject))
+            columns = columns_of(cursor, subject)
+            table = _Table(subject, columns, _collations(cursor, subject, columns, listed))
         except duckdb.Error as error:
             seen[subject] = unknown(error)
             continue
         if not budget.allows(subject):
             seen[subject] = _over_budget(cursor, table, budget)
-        elif size is not None and size < _SMALL_ROWS:
+        elif listed and listed.estimated_rows is not None and listed.estimated_rows < _SMALL_ROWS:
             small.append(table)
         else:
             batches.append([table])
@@ -72,11 +65,34 @@ def observe_tables(cursor: Any, sizes: Mapping[Subject, int | None], budget: Bud
     return seen
 
 
+def _collations(
+    cursor: Any, subject: Subject, columns: Columns, listed: Listed | None
+) -> list[str] | None:
+    """Only a serialized plan shows them all: a table's DDL leaves out those in nested types."""
+    texts = {kind for _, kind in columns if "VARCHAR" in kind}
+    if not texts or (listed and not listed.declares_collation and texts == {"VARCHAR"}):
+        return None
+    query = literal(f"from {quoted(*subject[1:])}")
+    [(plan,)] = cursor.execute(f"select system.main.json_serialize_plan({query})").fetchall()
+    found = _COLLATION.findall(plan)
+    return found if any(found) else None
+
+
+def _query(tables: Sequence[_Table]) -> str:
+    """Functions are qualified, since a user's macro may have the same name."""
+    hashes = " union all ".join(
+        f"select {index} as n, system.main.hash({', '.join(starmap(_hashable, table.columns))})"
+        f" as h from {quoted(*table.subject[1:])}"
+        for index, table in enumerate(tables)
+    )
+    # Hashing twice keeps two changes from cancelling out in the sum.
+    return f"select n, count(*), system.main.sum(system.main.hash(h)) from ({hashes}) group by n"
+
+
 def _hash(cursor: Any, tables: Sequence[_Table], budget: Budget) -> Seen:
-    sql = " union all ".join(table.query(index) for index, table in enumerate(tables))
     try:
         with budget.limit(cursor.interrupt):
-            results = cursor.execute(sql).fetchall()
+            sums = {index: rest for index, *rest in cursor.execute(_query(tables)).fetchall()}
     except duckdb.Error as error:
         budget.stop_if_cancelled()
         if len(tables) > 1:
@@ -86,12 +102,12 @@ def _hash(cursor: Any, tables: Sequence[_Table], budget: Budget) -> Seen:
         budget.exceeded(tables[0].subject)
         return {tables[0].subject: _over_budget(cursor, tables[0], budget)}
     seen = {}
-    for index, rows, total, collations in results:
-        table = tables[index]
+    for index, table in enumerate(tables):
+        rows, total = sums.get(index, (0, 0))
         budget.met(table.subject)
         seen[table.subject] = Observation(
             Form.STORED,
-            digest(table.columns, rows, str(total), collations if any(collations) else None),
+            digest(table.columns, rows, str(total), table.collations),
             columns=table.columns,
             rows=rows,
             approximate=any(_FLOATING.search(kind) for _, kind in table.columns),
@@ -111,14 +127,15 @@ def _over_budget(cursor: Any, table: _Table, budget: Budget) -> Observation:
     return Observation(Form.STORED, None, hint, table.columns, rows, problem=budget.problem)
 
 
-def _hashable(column: str, kind: str) -> str:
+def _hashable(name: str, kind: str) -> str:
     """The native hash equates 0 and -0.01 in a wide decimal, [] and NULL, 'a' and 'A' under a
     collation, and more. Those go in as the bytes of their text."""
+    column = quoted(name)
     if _ONE_WORD.fullmatch(kind):
         return column
     if _FLOATING.fullmatch(kind):
         return f"{column}, system.main.signbit({column})"
-    text = f"system.main.encode({column}::varchar)"
+    text = f"system.main.encode({column}{'' if kind == 'VARCHAR' else '::varchar'})"
     if _TAGGED.search(kind):  # as text, 1 and '1' look alike
         text += f", system.main.encode(system.main.to_json({column})::varchar)"
     if kind == "VARIANT":
