@@ -106,7 +106,7 @@ def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) ->
         context.log.info(f"Leaving out {len(done)} nodes that the failed run had finished.")
     request = request_for(blueprint, context, scope)
     if plan and plan.origin == "refresh" and scope.whole:
-        yield from reporter.follow(partial(refresh, request), scope.ids)
+        yield from reporter.follow(partial(refresh, request, link=link), scope.ids)
     elif request.selection.ids != ():
         yield from reporter.follow(partial(build, request, link=link), scope.ids)
     elif scope.sources:

@@ -56,7 +56,8 @@ def _job(blueprint: Blueprint, node: Node, window: Window, name: str) -> JobDefi
                 [node.id],
                 start,
                 end,
-                descendants=context.op_config["descendants"] and not _more_to_come(context),
+                descendants=context.op_config["descendants"],
+                more_to_come=_more_to_come(context),
                 link=blueprint.run_link(context.run_id),
             )
 
@@ -92,7 +93,7 @@ def _partitions(window: Window) -> TimeWindowPartitionsDefinition:
 
 
 def _more_to_come(context: OpExecutionContext) -> bool:
-    """Of the runs in one backfill, only the last need to rebuild the descendants."""
+    """Of the runs in one backfill, only the last need rebuild the descendants that take no window."""
     if (backfill_id := context.run.tags.get(BACKFILL_ID_TAG)) is None:
         return False
     queued = RunsFilter(tags={BACKFILL_ID_TAG: backfill_id}, statuses=[DagsterRunStatus.QUEUED])

@@ -1,9 +1,11 @@
 """Keeps the catalog beside the parse, so that a warm load imports neither dagster-dbt nor dbt."""
 
+import io
+import pickle
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ops_project.files import read_cache, write_cache
+from ops_project.files import read_cache, replace_file
 from ops_project.orchestration.catalog import Catalog
 from ops_project.planning.digest import digest
 from ops_project.project.project import Project
@@ -23,5 +25,24 @@ def load_catalog(project: Project, translator: "DagsterDbtTranslator | None") ->
     catalog = translate(project, translator)
     if translator is None:
         with suppress(OSError):
-            write_cache(path, catalog)
+            replace_file(path, _pickled(catalog))
     return catalog
+
+
+class _Pickler(pickle.Pickler):
+    """Dagster's specs are tuples whose constructors do not take their own fields."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, tuple) and type(value) is not tuple:
+            return _restore, (type(value), tuple(tuple.__iter__(value)))
+        return NotImplemented
+
+
+def _restore(kind: type[tuple[Any, ...]], fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple.__new__(kind, fields)
+
+
+def _pickled(catalog: Catalog) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(catalog)
+    return buffer.getvalue()

@@ -66,26 +66,23 @@ class Events:
         return AssetObservation(key, f"{state.capitalize()}: {why}", {"state": state, "why": why})
 
     def of_sources(
-        self, versions: Mapping[str, str], stale: Iterable[str] = ()
-    ) -> Iterator[AssetMaterialization | AssetObservation]:
+        self, versions: Mapping[str, str], ages: Iterable[SourceAge]
+    ) -> Iterator[AssetMaterialization]:
         """Only real changes: Dagster's policies take every materialization for new data."""
-        stale = set(stale)
-        keys = {self._catalog.keys[id] for id in versions if id in self._catalog.keys}
+        catalog = self._catalog
+        fresh = {age.unique_id for age in ages if age.status == "pass"}
+        keys = {catalog.keys[id] for id in versions if id in catalog.keys}
         self.history.load(keys)
         for key in sorted(filter(self.is_ours, keys)):
-            ids = self._catalog.ids_by_key[key]
+            ids, last = catalog.ids_by_key[key], self.history.get(key)
             if not all(id in versions for id in ids):
                 continue
-            version = versions[ids[0]] if len(ids) == 1 else digest([versions[id] for id in ids])
-            last = self._source_state(key)
-            if last and last.version == version:
+            # Seeing a source for the first time is no sign that its data is new.
+            if last is None and any(id in catalog.checks and id not in fresh for id in ids):
                 continue
-            tags = _version_tags(version)
-            self.history.note(key, Told(time.time(), tags, {}))
-            if last is None and stale.intersection(ids):
-                yield AssetObservation(key, "First seen, with old data", tags=tags)
-            else:
-                yield AssetMaterialization(key, "Changed" if last else "First seen", tags=tags)
+            version = versions[ids[0]] if len(ids) == 1 else digest([versions[id] for id in ids])
+            if last is None or last.version != version:
+                yield self._record(key, "Changed" if last else "First seen", {}, version)
 
     def of_age(self, age: SourceAge) -> AssetCheckEvaluation | None:
         if (spec := self._catalog.checks.get(age.unique_id)) is None:
@@ -117,19 +114,15 @@ class Events:
             yield self._record(key, f"Ready: {why}", {"state": "ready"}, self.exposure_version(id))
 
     def exposure_version(self, id: str) -> str:
-        deps = self._catalog.specs[self._catalog.keys[id]].deps
-        return digest([told and told.version for told in (self._input(d.asset_key) for d in deps)])
+        return digest(list(self._input_versions(self._catalog.keys[id]).values()))
 
     def provenance(self, key: AssetKey) -> dict[str, str]:
         """The tags from which Dagster works out whether an asset is stale."""
-        spec = self._catalog.specs[key]
-        tags = {compat.CODE_VERSION_TAG: spec.code_version} if spec.code_version else {}
-        for dep in spec.deps if tags else ():
-            told = self._input(dep.asset_key)
-            tags[compat.get_input_data_version_tag(dep.asset_key)] = (
-                told and told.version
-            ) or "INITIAL"
-        return tags
+        if (code_version := self._catalog.specs[key].code_version) is None:
+            return {}
+        inputs = self._input_versions(key).items()
+        tags = {compat.get_input_data_version_tag(parent): version for parent, version in inputs}
+        return {compat.CODE_VERSION_TAG: code_version, **tags}
 
     def is_ours(self, key: AssetKey) -> bool:
         """False for a source that a loader or another project defines, and so reports on."""
@@ -139,13 +132,10 @@ class Events:
             return True
         return self._assets.get(key).metadata.get(DECLARED_BY) == self._project.name
 
-    def _input(self, key: AssetKey) -> Told | None:
-        return self._source_state(key) if key in self._catalog.external else self.history.get(key)
-
-    def _source_state(self, key: AssetKey) -> Told | None:
-        if self.history.get(key) is None and (seen := self.history.last_observation(key)):
-            self.history.note(key, seen)
-        return self.history.get(key)
+    def _input_versions(self, key: AssetKey) -> dict[AssetKey, str]:
+        parents = (dep.asset_key for dep in self._catalog.specs[key].deps)
+        told = {parent: self.history.get(parent) for parent in parents}
+        return {k: (t and t.version) or compat.DEFAULT_DATA_VERSION.value for k, t in told.items()}
 
     def _materialization(self, outcome: Outcome, extra: dict[str, Any]) -> AssetMaterialization:
         spec = self._catalog.built[outcome.unique_id]
@@ -175,14 +165,11 @@ class Events:
     def _record(
         self, key: AssetKey, description: str, metadata: dict[str, Any], version: str
     ) -> AssetMaterialization:
-        tags = {**_version_tags(version), **self.provenance(key)}
-        for parent in (dep.asset_key for dep in self._catalog.specs[key].deps):
-            # Dagster needs the event itself where a loader upstream is partitioned.
-            if (
-                self._assets
-                and self._assets.has(parent)
-                and self._assets.get(parent).is_partitioned
-            ):
+        tags = {compat.DATA_VERSION_TAG: version, compat.DATA_VERSION_IS_USER_PROVIDED_TAG: "true"}
+        if provenance := self.provenance(key):
+            tags |= provenance
+            # Dagster wants one for each input, but follows it only to a partitioned loader.
+            for parent in (dep.asset_key for dep in self._catalog.specs[key].deps):
                 told = self.history.get(parent)
                 pointer = (told and told.storage_id) or compat.NULL_EVENT_POINTER
                 tags[compat.get_input_event_pointer_tag(parent)] = str(pointer)
@@ -211,10 +198,6 @@ class Events:
             metadata=metadata,
             blocking=spec.blocking,
         )
-
-
-def _version_tags(version: str) -> dict[str, str]:
-    return {compat.DATA_VERSION_TAG: version, compat.DATA_VERSION_IS_USER_PROVIDED_TAG: "true"}
 
 
 def _severity(status: str | None) -> AssetCheckSeverity:

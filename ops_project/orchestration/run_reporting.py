@@ -65,8 +65,7 @@ class RunReporter:
             return
         ages = [age for age in sources.ages if age.unique_id not in self._aged]
         self._aged.update(age.unique_id for age in ages)
-        stale = (age.unique_id for age in sources.ages if age.status != "pass")
-        yield from self._events.of_sources(sources.versions, stale)
+        yield from self._events.of_sources(sources.versions, sources.ages)
         yield from filter(None, map(self._events.of_age, ages))
 
     def outcome(self, outcome: Outcome) -> Iterator[Any]:

@@ -24,8 +24,7 @@ def mirror(tick: Tick, runs: list[RunReport], ages: dict[str, SourceAge]) -> lis
     outside = _outside_outcomes(tick, runs)
     sources = {n.id for n in graph.of_kind(Kind.SOURCE)}
     versions = {id: version for id, version in tick.survey.versions.items() if id in sources}
-    stale = (id for id, age in ages.items() if age.status != "pass")
-    events: list[AssetEvent] = [*tick.events.of_sources(versions, stale)]
+    events: list[AssetEvent] = [*tick.events.of_sources(versions, ages.values())]
     for id in catalog.built:
         if id not in tick.flying.ids:
             events += _node_events(tick, id, outside.get(id))
