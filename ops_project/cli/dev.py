@@ -13,7 +13,7 @@ from ops_project.cli import options
 from ops_project.cli.dagster_child import OWN_INSTANCE
 from ops_project.cli.output import say
 from ops_project.cli.serving import check_port, serve
-from ops_project.errors import BusyError, OpsError
+from ops_project.errors import BusyError, OpsError, ParseError
 from ops_project.project.example import example_project
 from ops_project.project.location import Location, locate, nearest_project
 
@@ -68,16 +68,13 @@ def dev(
 
 def _check_project(location: Location) -> bool:
     """Fails on a bad profile or ops.yml, but not on a model. Returns whether automation is on."""
-    from ops_project.dbt_compat.session import DbtSession
     from ops_project.project.config_file import load_config
-    from ops_project.project.loading import dbt_options, load_project
+    from ops_project.project.loading import load_project
 
     config = load_config(location.project_dir)
     try:
         load_project(location)
-    except OpsError as error:
-        with DbtSession(dbt_options(location, "parse")) as session:
-            session.credentials()
+    except ParseError as error:
         say(f"warning: {error.message}", err=True, color="yellow")
         say("hint: fix it, then reload the code location in the UI", err=True)
     return config.automation

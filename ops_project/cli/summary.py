@@ -15,6 +15,7 @@ _ORDER = (
     *("reuse", "reused", "build", "built", "passed", "maybe"),
     *("wait", "waiting", "warned", "blocked", "failed"),
 )
+_PLANNED = {"reuse": "to reuse", "build": "to run", "wait": "to wait"}
 _MOST_LISTED = 25
 _NAME_WIDTH = 44
 
@@ -97,5 +98,7 @@ def _totals(report: RunReport) -> str:
 
 def _tally(title: str, outcomes: Sequence[Outcome]) -> str:
     counts = Counter(map(label, outcomes))
-    words = ", ".join(f"{counts[word]:,} {word}" for word in _ORDER if counts[word])
+    words = ", ".join(
+        f"{counts[word]:,} {_PLANNED.get(word, word)}" for word in _ORDER if counts[word]
+    )
     return f"{title}: {words}." if words else ""

@@ -81,11 +81,9 @@ def test_a_failure_exits_1_and_says_what_it_blocked(shop: DbtProject) -> None:
 
 
 def test_verify_exits_1_only_on_a_wrong_skip(shop: DbtProject) -> None:
-    shop.ops("build").ok()
-    assert "with 0 wrong skips" in shop.ops("build", "--verify").ok().stdout
-
-    untrue = "{{ config(meta={'ops': {'volatile': false}}) }} select random() as x"
+    untrue = "{{ config(meta={'ops': {'volatile': false}}) }} select md5(random()::text) as x"
     shop.write("models/dice.sql", untrue).ops("build").ok()
+    assert "with 0 wrong skips" in shop.ops("build", "--verify", "-s", "orders").ok().stdout
     result = shop.ops("build", "--verify", "--json")
     assert (result.exit_code, result.json["success"]) == (1, False)
     assert list(result.json["verification"]["wrong"]) == ["model.shop.dice"]

@@ -1,6 +1,7 @@
 """The example from an empty warehouse to a second batch, beside plain dbt."""
 
 import json
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def test_it_builds_only_what_a_batch_affects_and_equals_plain_dbt(
     retail.dbt("build", *plain, "--warn-error").ok()
     assert contents(retail, "analytics") == contents(retail, "plain")
 
-    retail.dbt("source", "freshness", *plain, "--warn-error", "-o", "old/sources.json").ok()
+    retail.dbt("source", "freshness", *plain, "--warn-error").ok()
+    shutil.copytree(retail.path / "plain", retail.path / "old")
     retail.dbt("run-operation", "land_batch", *plain).ok()
     retail.dbt("source", "freshness", *plain, "--warn-error").ok()
     fresher = ("-s", "source_status:fresher+")
