@@ -24,7 +24,7 @@ def _day_after(context: Any, option: click.Parameter, text: str | None) -> datet
         day = None if text is None else date.fromisoformat(text) + timedelta(days=1)
     except (ValueError, OverflowError):
         raise click.BadParameter(f"{text!r} is not a date like 2026-03-31") from None
-    return day and datetime(day.year, day.month, day.day)
+    return datetime(day.year, day.month, day.day) if day else None
 
 
 @options.command("backfill")

@@ -61,11 +61,13 @@ def keep_state(project: Project, ledger: Ledger, report: RunReport) -> None:
     if deployments(project, ledger):
         return
     with ledger.lock(scope, holder="a run that is keeping its state", timeout=60):
-        _advance(project, ledger, green)
+        if all(id in green for id, node in project.graph.items() if node.is_runnable):
+            _save(project, ledger, project.manifest_path.read_bytes(), {}, {})
+        else:
+            _advance(project, ledger, green)
 
 
 def _advance(project: Project, ledger: Ledger, green: set[str]) -> None:
-    """`owed` lists, for each entry that is behind, the nodes that have yet to be built."""
     scope, graph = _scope(project), project.graph
     new: Manifest = orjson.loads(project.manifest_path.read_bytes())
     old: Manifest = orjson.loads(_kept_manifest(project, ledger) or b"{}")
@@ -81,11 +83,22 @@ def _advance(project: Project, ledger: Ledger, green: set[str]) -> None:
     _hold_back_macros(old, new, green, owed)
     for section in _SECTIONS:
         _hold_back(old.get(section, {}), new.get(section, {}), owed)
-    authored = {id: old_authored.get(id) if id in owed else graph[id].authored for id in graph}
-    ledger.put_bytes(scope, "manifest", zlib.compress(orjson.dumps(new), level=1))
-    ledger.put(
-        scope, "authored", {id: value for id, value in authored.items() if value is not None}
-    )
+    _save(project, ledger, orjson.dumps(new), owed, old_authored)
+
+
+def _save(
+    project: Project,
+    ledger: Ledger,
+    manifest: bytes,
+    owed: Mapping[str, list[str]],
+    old_authored: Mapping[str, str],
+) -> None:
+    """`owed` lists, for each entry that is behind, the nodes that have yet to be built."""
+    scope = _scope(project)
+    authored = {id: node.authored for id, node in project.graph.items() if id not in owed}
+    authored |= {id: old_authored[id] for id in owed if id in old_authored}
+    ledger.put_bytes(scope, "manifest", zlib.compress(manifest, level=1))
+    ledger.put(scope, "authored", authored)
     ledger.put(scope, "progress", {"key": project.key, "owed": owed})
 
 

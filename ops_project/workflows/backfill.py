@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -24,6 +24,7 @@ from ops_project.workflows.building import build
 from ops_project.workflows.existence import lacking
 from ops_project.workflows.impact import in_order
 from ops_project.workflows.reports import Combined, failed, noted
+from ops_project.workflows.window_habits import Habits, habits_of
 from ops_project.workflows.windows import DEFAULT_CHUNK, Span, chunk_size, with_window
 
 _DECLARE = (
@@ -40,6 +41,7 @@ def backfill(
     *,
     chunk: str | None = None,
     descendants: bool = True,
+    more_to_come: bool = False,
     listener: Listener | None = None,
     cancel: threading.Event | None = None,
     link: str | None = None,
@@ -47,14 +49,20 @@ def backfill(
     """`models` are unique ids, `end` is exclusive, and `chunk` is a length such as "7d".
 
     Chunks that an unfinished call with the same arguments completed are skipped, unless forced.
+    With `more_to_come`, the closing run of descendants and tests is left to a later call.
     """
     span, size = Span(start, end), chunk_size(chunk or DEFAULT_CHUNK)
     project = load_project(request.location)
     graph = project.graph
     _check(request, graph, models, span)
-    windowed = {*models, *(windowed_below(graph, models) if descendants else ())}
+    habits = habits_of(project)
+    windowed = {*models, *(windowed_below(graph, models, habits) if descendants else ())}
     missing = lacking(request, windowed, listener, cancel, themselves=True)
-    steps = steps_of(graph, models, span, size, missing=missing, descendants=descendants)
+    steps = steps_of(
+        graph, models, span, size, habits=habits, missing=missing, descendants=descendants
+    )
+    if more_to_come and steps[-1].is_closing:
+        steps.pop()
     with open_project_ledger(project) as ledger:
         arguments = {"start": start.isoformat(), "end": end.isoformat(), "models": sorted(models)}
         run_id = journal.begin(
@@ -67,7 +75,7 @@ def backfill(
         report = _take_steps(project, request, steps, progress, listener or Listener(), cancel)
         if report.success:
             progress.clear()
-    report = noted(report, _notes(graph, models) if descendants else ())
+    report = noted(report, _notes(graph, windowed, habits, descendants))
     cancelled = cancel is not None and cancel.is_set()
     alerts.report_run(project, report, link, failures=request.automated and not cancelled)
     return report
@@ -178,10 +186,20 @@ def _problem(step: Step, report: RunReport, cancel: threading.Event | None) -> s
     return f"{why}. `dbt-ops retry` resumes from here."
 
 
-def _notes(graph: Graph, models: Sequence[str]) -> list[str]:
+def _notes(
+    graph: Graph, windowed: set[str], habits: Mapping[str, Habits], descendants: bool
+) -> list[str]:
+    appending = (id for id in sorted(windowed) if not habits[id].replaces_rows)
+    below = in_order(graph, graph.descendants(windowed) - windowed if descendants else ())
     return [
-        f"{graph[id].name} is incremental and takes no window, so its own filter decides whether "
-        "it sees the recomputed rows; `dbt-ops build --full-refresh` makes sure"
-        for id in in_order(graph, graph.descendants(models))
-        if graph[id].materialized == "incremental" and graph[id].window is None
+        *(
+            f"{graph[id].name} only appends, so any rows it had in the window are doubled"
+            for id in appending
+        ),
+        *(
+            f"{graph[id].name} was not given the window, so its own filter decides whether it "
+            "sees the recomputed rows; `dbt-ops build --full-refresh` makes sure"
+            for id in below
+            if graph[id].materialized == "incremental"
+        ),
     ]

@@ -1,6 +1,6 @@
 """The runs that make up a backfill, in order."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -9,6 +9,7 @@ from dateutil.relativedelta import relativedelta
 from ops_project.planning.digest import digest
 from ops_project.planning.graph import Graph, Node
 from ops_project.workflows.impact import in_order, with_tests
+from ops_project.workflows.window_habits import Habits
 from ops_project.workflows.windows import Span, begin_of, chunks_of
 
 
@@ -20,12 +21,13 @@ class Step:
     """None for an ordinary run."""
     key: str = ""
     """Equal for the same chunk of the same code, so that a resumed backfill can skip it."""
+    is_closing: bool = False
 
 
-def windowed_below(graph: Graph, models: Collection[str]) -> set[str]:
+def windowed_below(graph: Graph, models: Collection[str], habits: Mapping[str, Habits]) -> set[str]:
     """An ordinary run of these would look only at recent dates, so they get the window too."""
-    below = (graph[id] for id in graph.descendants(models))
-    return {node.id for node in below if node.window and graph.is_automated(node)}
+    below = graph.descendants(models) & habits.keys()
+    return {id for id in below if habits[id].replaces_rows and graph.is_automated(graph[id])}
 
 
 def steps_of(
@@ -34,28 +36,31 @@ def steps_of(
     span: Span,
     size: relativedelta,
     *,
+    habits: Mapping[str, Habits],
     missing: Collection[str],
     descendants: bool,
 ) -> list[Step]:
     """`missing` are the nodes, in or above the backfill, that the warehouse lacks."""
-    models = set(asked) | (windowed_below(graph, asked) if descendants else set())
+    models = set(asked) | (windowed_below(graph, asked, habits) if descendants else set())
     below = graph.descendants(models)
     steps: list[Step] = []
     done: set[str] = set()
     for group in _groups(graph, models):
         ids = tuple(node.id for node in group)
         above = graph.ancestors(ids)
-        # Made from one window, a table would hide all earlier rows from its incremental filter.
-        # The ledger keeps a microbatch model's gaps, so that one needs no first build.
-        unmade = {node.id for node in group if node.id in missing and not node.is_microbatch}
+        unmade = {id for id in ids if id in missing and habits[id].needs_first_build}
         first = in_order(graph, ((above & (below | set(missing))) | unmade) - done)
         if first := tuple(id for id in first if graph[id].is_built):
             steps.append(Step(first, f"first building {_names([graph[id] for id in first])}"))
         done.update(first, ids)
-        steps += _chunks(graph, group, span, size, clamp=ids[0] not in asked)
+        # One that appends has the window's rows from its first build, and would double them.
+        group = [node for node in group if node.id not in unmade or habits[node.id].replaces_rows]
+        if group:
+            steps += _chunks(graph, group, span, size, clamp=set(ids).isdisjoint(asked))
     after = with_tests(graph, models | below if descendants else models) - done
     if rest := in_order(graph, (id for id in after if graph.is_automated(graph[id]))):
-        steps.append(Step(rest, "bringing descendants up to date" if descendants else "testing"))
+        title = "bringing descendants up to date" if descendants else "testing"
+        steps.append(Step(rest, title, is_closing=True))
     return steps
 
 

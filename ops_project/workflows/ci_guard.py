@@ -40,13 +40,14 @@ def refuse_deployed_relations(
     """A schema macro, or a snapshot's `target_schema`, can send a node there from any target."""
     ours = _places(project.manifest_path.read_bytes(), tests=store_failures)
     for release in _within_reach(project.target, releases):
-        theirs = set(_places(release.baseline.manifest, tests=True).values())
-        if clashes := [id for id in ids if ours.get(id) in theirs]:
+        # By schema: a new model there is production's relation in all but age.
+        theirs = {place[:2] for place in _places(release.baseline.manifest, tests=True).values()}
+        if clashes := [id for id in ids if id in ours and ours[id][:2] in theirs]:
             node = project.graph[clashes[0]]
             more = f", as would {len(clashes) - 1} more" if clashes[1:] else ""
             raise OpsError(
-                f"{node.path}: in target {project.target.name!r}, {node.name} would overwrite the "
-                f"deployed {'.'.join(filter(None, ours[node.id]))}{more}",
+                f"{node.path}: in target {project.target.name!r}, {node.name} would write "
+                f"{'.'.join(filter(None, ours[node.id]))}, in a deployed schema{more}",
                 "make its schema depend on the target (see generate_schema_name, and a "
                 "snapshot's target_schema), or leave it out with --exclude",
             )

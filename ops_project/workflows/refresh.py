@@ -25,14 +25,17 @@ _MOST_NOTED = 10
 
 
 def refresh(
-    request: RunRequest, listener: Listener | None = None, cancel: threading.Event | None = None
+    request: RunRequest,
+    listener: Listener | None = None,
+    cancel: threading.Event | None = None,
+    link: str | None = None,
 ) -> RunReport:
     """Build what follows its data and is due. The request's own selection narrows that."""
     try:
         project = load_project(request.location)
         found = survey(request.location, free_retries=2, wait_for_lock=True)
     except OpsError as error:
-        alerts.report_start(request, error)
+        alerts.report_start(request, error, link)
         raise
     ids = found.selection
     if request.selection != Selection():
@@ -50,9 +53,9 @@ def refresh(
             check_sources=tuple(checkable),
             ledger_id=found.ledger_id,
         )
-        report = build(due, listener, cancel)
+        report = replace(build(due, listener, cancel, link), command="refresh")
     else:
-        alerts.report_start(request, None)
+        alerts.report_start(request, None, link)
         report = idle_report(request, "refresh")
     if project.config.alerts.urls:
         _alert_on_stale_sources(project)

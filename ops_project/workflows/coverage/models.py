@@ -107,7 +107,7 @@ def _selected_columns(code: str) -> list[str]:
 
     sql = _EXPRESSION.sub("jinja", _SILENT.sub(" ", code))
     try:
-        query = sqlglot.parse_one(sql, read="duckdb")
+        query: Any = sqlglot.parse_one(sql, read="duckdb")
     except (sqlglot.errors.SqlglotError, RecursionError):
         return []
     if not isinstance(query, exp.Query):

@@ -1,0 +1,155 @@
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from ops_project.errors import OpsError
+from ops_project.planning.graph import Kind, Node, Window
+from ops_project.workflows.windows import Span, chunk_size, chunks_of
+from tests.support.projects import DbtProject
+from tests.workflows.shop import built, red, refused
+
+FIRST = datetime.now(UTC).date() - timedelta(days=6)
+DAILY = """
+{{ config(materialized='incremental', incremental_strategy='delete+insert', unique_key='day') }}
+select day, 100 / amount as share from {{ ref('stg_sales') }}
+{% if var('start_date', none) %}
+where day >= '{{ var("start_date") }}' and day < '{{ var("end_date") }}'
+{% elif is_incremental() %}
+where day > (select max(day) from {{ this }})
+{% endif %}
+"""
+BATCHED = """
+{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='day',
+          batch_size='day', begin='%s', concurrent_batches=false%s) }}
+select * from {{ ref('%s') }}
+"""
+
+
+def day(number: int) -> date:
+    return FIRST + timedelta(days=number)
+
+
+def shares(project: DbtProject, model: str) -> list[int]:
+    return [round(share) for _, share in project.rows(model)]
+
+
+def open_sales(project: DbtProject) -> DbtProject:
+    rows = ", ".join(f"('{day(number)}', 1)" for number in range(5))
+    project.sql(
+        "create schema raw; create table raw.sales (day timestamp, amount int);"
+        f"insert into raw.sales values {rows}"
+    )
+    project.write("models/stg_sales.sql", "{{ config(event_time='day') }} select * from raw.sales")
+    key = ", unique_key='day'" if project.server else ""
+    project.write("models/daily.sql", "{{ config(event_time='day') }}" + DAILY)
+    project.write("models/batched.sql", BATCHED % (FIRST, key, "daily"))
+    return project.write(
+        "models/total.sql",
+        "{{ config(materialized='table') }} select sum(share) as share from {{ ref('batched') }}",
+    )
+
+
+@pytest.fixture
+def sales(tmp_path: Path) -> DbtProject:
+    return open_sales(DbtProject(tmp_path / "shop"))
+
+
+def test_recomputes_only_the_window_and_carries_it_downstream(dbt_project: DbtProject):
+    sales = open_sales(dbt_project)
+    sales.ops("build").ok()
+    sales.sql(f"update raw.sales set amount = 2; insert into raw.sales values ('{day(5)}', 4)")
+
+    done = sales.ops("backfill", "daily", "--start", day(1), "--through", day(2), "--json").ok()
+    assert built(done) == {"daily", "batched", "total"}
+    assert shares(sales, "daily") == shares(sales, "batched") == [100, 50, 50, 100, 100]
+    assert sales.rows("total") == [(400,)]
+
+    sales.ops("build").ok()
+    assert shares(sales, "daily") == [100, 50, 50, 100, 100, 25]
+
+
+def test_resumes_at_the_chunk_that_failed(sales: DbtProject):
+    sales.write(
+        "models/daily.sql", DAILY.replace("amount", "if(amount = 0, error('zero'), amount)")
+    )
+    sales.ops("build", "-s", "+daily").ok()
+    sales.sql(f"update raw.sales set amount = if(day = '{day(1)}', 0, 2)")
+    window = ("--start", day(0), "--end", day(3), "--chunk", "day", "--no-descendants")
+    stopped = red(sales.ops("backfill", "-s", "daily", *window))
+    assert f"stopped at daily: {day(1)} to {day(2)}" in stopped.stdout
+    assert "Step 2 of 3" in stopped.stderr
+
+    sales.sql("update raw.sales set amount = 4")
+    assert "resumed after 1" in sales.ops("retry").ok().stdout
+    assert shares(sales, "daily") == [50, 25, 25, 100, 100]
+
+
+@pytest.mark.parametrize("model", ["daily", "batched"])
+def test_a_table_that_does_not_exist_yet_loses_no_rows(sales: DbtProject, model: str):
+    window = ("--start", day(1), "--end", day(4), "--chunk", "2d", "--no-descendants")
+    sales.ops("backfill", model, *window).ok()
+    assert {at.date() for at, _ in sales.rows(model)} >= {day(1), day(2), day(3)}
+    sales.ops("build", "-s", f"+{model}").ok()
+    assert shares(sales, model) == [100] * 5
+
+
+def test_models_that_need_their_vars_or_only_append_get_each_row_once(sales: DbtProject):
+    window = "where day >= '{{ var('start_date') }}' and day < '{{ var('end_date') }}'"
+    sales.write(
+        "models/windowed.sql",
+        "{{ config(materialized='incremental', unique_key='day') }} "
+        f"select * from raw.sales {window} {{% if is_incremental() %}} and true {{% endif %}}",
+    )
+    sales.write("models/daily.sql", DAILY.replace("'delete+insert', unique_key='day'", "'append'"))
+    window_flags = ("--start", day(1), "--end", day(4), "--chunk", "2d", "--no-descendants")
+    sales.ops("backfill", "daily", "windowed", *window_flags).ok()
+    assert [at.date() for at, _ in sales.rows("windowed")] == [day(1), day(2), day(3)]
+    assert shares(sales, "daily") == [100] * 5
+
+
+def test_refuses_bad_windows_and_models(sales: DbtProject):
+    for arguments, message in [
+        ("daily --start 2026-03-02 --end 2026-03-01", "reversed"),
+        ("daily --start 2026-03-02 --end 2026-03-02", "empty"),
+        ("daily --start 2026-02-30 --end 2026-03-02", "is not a date"),
+        ("daily --start 2026-03-01 --end 2026-03-02';--", "is not a date"),
+        ("daily --start 2026-03-01", "--end and --through"),
+        ("daily --start 2026-03-01T00:00Z --end 2026-03-02", "time zone"),
+        ("daily --start 2026-03-01 --end 2026-03-02 --chunk 0d", "--chunk"),
+        ("daily total --start 2026-03-01 --end 2026-03-02", "total does not take a date window"),
+        ("daily dayly --start 2026-03-01 --end 2026-03-02", "'dayly' matches nothing"),
+        ("--start 2026-03-01 --end 2026-03-02", "name the models"),
+    ]:
+        assert message in refused(sales.ops("backfill", *arguments.split()))
+    assert sales.sql("select * from information_schema.tables where table_schema != 'raw'") == []
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "start", "end", "chunk", "edges"),
+    [
+        (None, "2026-01-31", "2026-04-02", "month", "01-31T00 02-28T00 03-31T00 04-02T00"),
+        (None, "2026-01-01T06:00", "2026-01-02T06:00", "12h", "01-01T00 01-02T00 01-03T00"),
+        (None, "2026-01-02T00:00+01:00", "2026-01-03T00:00+01:00", "w", "01-02T00 01-03T00"),
+        (
+            "hour",
+            "2026-01-02T00:00+01:00",
+            "2026-01-02T03:00+01:00",
+            "2h",
+            "01-01T23 01-02T01 01-02T02",
+        ),
+        ("month", "2026-01-15", "2026-02-02", "7 days", "01-01T00 02-01T00 03-01T00"),
+    ],
+)
+def test_chunks_are_whole_batches_with_no_gaps(batch_size, start, end, chunk, edges):
+    node = Node("model.shop.a", Kind.MODEL, "a", window=Window(batch_size=batch_size))
+    span = Span(datetime.fromisoformat(start), datetime.fromisoformat(end))
+    chunks = chunks_of(node, span, chunk_size(chunk))
+    expected = [datetime.fromisoformat(f"2026-{edge}") for edge in edges.split()]
+    assert [c.start for c in chunks] == expected[:-1]
+    assert [c.end for c in chunks] == expected[1:]
+
+
+def test_a_chunk_of_minutes_is_not_taken_for_months():
+    with pytest.raises(OpsError, match="--chunk"):
+        chunk_size("5m")
