@@ -167,7 +167,11 @@ class World:
         ]
         value, unknown = seen.token, None
         if seen.form is Form.MISSING:
-            value, unknown = "missing", f"{name} does not exist"
+            # DuckDB's `a.f()` may mean either of two functions, so one of them is always missing.
+            value, unknown = (
+                "missing",
+                None if subject.kind == "function" else f"{name} does not exist",
+            )
         elif value is None or (seen.form is Form.DERIVED and reads is None):
             record = self.records.get(builder.record_key) if builder else None
             value = digest(seen.token, seen.hint, record and record.built_at)
@@ -195,7 +199,7 @@ class World:
                 version = self.version(subject)
                 if seen.columns is not None:
                     version = replace(version, value=digest(seen.columns), unknown=None)
-                elif subject.kind == "function" and seen.form is not Form.MISSING:
+                elif subject.kind == "function":
                     version = replace(version, value=seen.token or "", unknown=None)
                 parts.append(version)
         return Version(

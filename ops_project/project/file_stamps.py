@@ -41,7 +41,7 @@ class Watched:
 
 @cache
 def installed_code() -> str:
-    """Changes when a package is installed or upgraded, or the code that fills the cache is edited."""
+    """Changes when a package is installed, or the code that fills the cache is edited."""
     package = Path(__file__).parents[1]
     own = _walk((str(package / name) for name in ("dbt_compat", "planning")), set())
     installs = (path for path in sys.path if path.endswith("-packages"))

@@ -1,0 +1,35 @@
+"""Every kind of change leaves what plain dbt would, and builds no more than it must."""
+
+from functools import cache
+
+import pytest
+
+from tests.engine import cases_of_code, cases_of_data, cases_of_doubt
+from tests.engine.lockstep import Lockstep
+
+# Apart, so that the first group's second runs take the path that never starts dbt.
+GROUPS = {"plain": cases_of_data.CASES + cases_of_code.CASES, "doubt": cases_of_doubt.CASES}
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory, postgres):
+    @cache
+    def play(adapter, group):
+        warehouse = postgres if adapter == "postgres" else None
+        return Lockstep(tmp_path_factory.mktemp(group), warehouse, GROUPS[group])
+
+    return play
+
+
+@pytest.mark.parametrize(
+    ("adapter", "group", "case"),
+    [
+        pytest.param(adapter, group, case, id=f"{adapter}: {case.name}")
+        for adapter in ("duckdb", "postgres")
+        for group, cases in GROUPS.items()
+        for case in cases
+        if case.only in (None, adapter)
+    ],
+)
+def test_change(played, adapter, group, case):
+    played(adapter, group).check(case)
