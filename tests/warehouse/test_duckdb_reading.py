@@ -81,6 +81,14 @@ def test_names_resolve_as_duckdb_resolves_them(duck: Site):
     assert duck.reads('s."A AS b"') == {"s.near"}
 
 
+def test_capitals_outside_ascii(duck: Site):
+    duck.sql('create table s."Übung" (x int); create view s."Été" as from s."Übung"')
+    table, view = duck.looks(['s."Übung"', 's."Été"'])
+    assert table.token and view.columns == table.columns
+    duck.sql('create table s."übung" (y int)')
+    assert duck.look('s."Übung"').form is Form.UNKNOWN
+
+
 def test_a_view_outlives_its_parent(duck: Site):
     duck.sql("create table s.t (x int); create view s.v as from s.t")
     before = duck.look("s.v")

@@ -1,5 +1,6 @@
 """What a look at PostgreSQL sees."""
 
+import shutil
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -57,6 +58,16 @@ def test_housekeeping_keeps_the_token(pg: Site):
     for chore in ("update s.t set x = x", "vacuum full s.t", "vacuum freeze analyze s.t"):
         pg.sql(chore)
         assert pg.token("s.t") == before
+
+
+def test_positions_are_the_token_where_content_does_not_fit(pg: Site, monkeypatch):
+    monkeypatch.setattr("ops_project.warehouse.postgres.tables._CONTENT_COST", float("inf"))
+    pg.sql("create table s.t as select generate_series(1, 30000) as x")
+    before = pg.token("s.t")
+    shutil.rmtree(pg.folder / "cache")
+    assert pg.token("s.t") == before
+    pg.sql("update s.t set x = 0 where x = 29999")
+    assert pg.token("s.t") != before
 
 
 def test_a_commit_after_we_looked_is_seen(pg: Site):

@@ -4,4 +4,4 @@ from ops_project.planning.facts import Subject
 
 
 def folded(subject: Subject) -> Subject:
-    return Subject(subject.kind, *(part.lower() for part in subject[1:]))
+    return Subject(subject.kind, *map(str.lower, subject[1:]))

@@ -26,6 +26,7 @@ from ops_project.warehouse.observing import (
 
 # Listing the catalog costs as much as all its entries, so a few names are probed instead.
 _FEW = 8
+_TWINS = Observation(Form.UNKNOWN, problem="another relation's name differs from it only in case")
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 
@@ -39,6 +40,8 @@ class Reader:
         self._functions = Functions(cursor, plugins)
         self._views: dict[Subject, str | None] = {}
         self._views_asked: set[str] = set()
+        self._spellings: dict[Subject, Subject] = {}
+        self._twins: set[Subject] = set()
         self._listing = False
 
     def observe(self, subjects: Sequence[Subject]) -> Seen:
@@ -59,7 +62,10 @@ class Reader:
                     seen[subject] = self._relation(subject)
             except duckdb.Error as error:
                 seen[subject] = unknown(error)
-        return seen | observe_tables(self._cursor, tables, self._budget)
+        spelled = {each: self._spellings.get(folded(each), each) for each in tables}
+        hashed = observe_tables(self._cursor, {spelled[s]: tables[s] for s in tables}, self._budget)
+        seen |= {subject: hashed[spelled[subject]] for subject in tables}
+        return seen | {subject: _TWINS for subject in subjects if folded(subject) in self._twins}
 
     def _relation(self, subject: Subject) -> Observation:
         subject = folded(subject)
@@ -76,7 +82,7 @@ class Reader:
         reads = self._near(found, self._definitions.view_reads(sql, found.database))
         try:
             with self._budget.limit(self._cursor.interrupt):
-                columns = columns_of(self._cursor, found)
+                columns = columns_of(self._cursor, self._spellings[found])
         except duckdb.Error:  # a view outlives its parents
             columns = None
         return Observation(Form.DERIVED, digest(sql), columns=columns, reads=reads)
@@ -122,7 +128,7 @@ class Reader:
         return self._is_view(subject) or subject in self._tables
 
     def _is_table(self, subject: Subject) -> bool:
-        if not self._listing:
+        if not self._listing and "".join(subject).isascii():
             try:
                 self._cursor.sql(f"from pragma_storage_info({literal(quoted(*subject[1:]))})")
                 return True
@@ -132,14 +138,14 @@ class Reader:
         return subject in self._tables
 
     def _is_view(self, subject: Subject) -> bool:
-        wanted = "" if self._listing else subject.name
+        wanted = "" if self._listing or not subject.name.isascii() else subject.name
         if wanted not in self._views_asked:
             only = f"where system.main.lower(view_name) = {literal(wanted)}" if wanted else ""
             for *name, internal, sql in self._rows(
                 f"select database_name, schema_name, view_name, internal, sql"
                 f" from duckdb_views() {only}"
             ):
-                self._views[_relation_named(name)] = None if internal else sql
+                self._views[self._named(name)] = None if internal else sql
             self._views_asked.add(wanted)
         return subject in self._views
 
@@ -149,7 +155,7 @@ class Reader:
             "select database_name, schema_name, table_name, estimated_size,"
             " system.main.contains(sql, 'COLLATE') from duckdb_tables()"
         )
-        return {_relation_named(row[:3]): Listed(*row[3:]) for row in rows}
+        return {self._named(row[:3]): Listed(*row[3:]) for row in rows}
 
     @cached_property
     def _search_path(self) -> list[tuple[str, str]]:
@@ -163,9 +169,13 @@ class Reader:
             ("system", "pg_catalog"),
         ]
 
+    def _named(self, parts: Sequence[str]) -> Subject:
+        """DuckDB ignores case only in ASCII, so a query needs the catalog's own spelling."""
+        spelled = Subject("relation", *parts)
+        subject = folded(spelled)
+        if self._spellings.setdefault(subject, spelled) != spelled:
+            self._twins.add(subject)
+        return subject
+
     def _rows(self, sql: str) -> list[Any]:
         return self._cursor.execute(sql).fetchall()
-
-
-def _relation_named(parts: Sequence[str]) -> Subject:
-    return Subject("relation", *map(str.lower, parts))

@@ -7,6 +7,8 @@ from typing import Any
 from ops_project.warehouse.generic.vendor import Description, Overload, Vendor, listing
 from ops_project.warehouse.observing import literal
 
+_SNOWFLAKE_SPECIAL = ("is_iceberg", "is_dynamic", "is_hybrid", "is_interactive")
+
 
 class Snowflake(Vendor):
     """SYSTEM$LAST_CHANGE_COMMIT_TIME rises with each DML statement, and LAST_DDL with each ALTER.
@@ -17,14 +19,15 @@ class Snowflake(Vendor):
 
     def describe(self, names: Sequence[str], ours: Collection[str]) -> dict[str, Description]:
         found, ordinary = {}, {}
-        for name, kind, iceberg, dynamic, hybrid, created, ddl, altered in self.rows(
-            "select table_name, table_type, is_iceberg, is_dynamic, is_hybrid,"
-            " date_part(epoch_nanosecond, created), date_part(epoch_nanosecond, last_ddl),"
-            f" date_part(epoch_nanosecond, last_altered) {self.about('tables', names)}"
-        ):
-            found[name] = Description(kind == "VIEW", hint=None if kind == "VIEW" else altered)
-            if kind == "BASE TABLE" and iceberg == dynamic == hybrid == "NO" and name in ours:
-                ordinary[name] = (created, ddl)
+        # `*`, since the columns that mark special kinds of table depend on the account.
+        sql = f"select * {self.about('tables', names)}"
+        for row in self.adapter.execute(sql, fetch=True)[1].rows:
+            table = {key.lower(): value for key, value in row.items()}
+            name, kind = table["table_name"], table["table_type"]
+            found[name] = Description(kind == "VIEW", hint=table["last_altered"])
+            special = any(table.get(flag) not in (None, "NO") for flag in _SNOWFLAKE_SPECIAL)
+            if kind == "BASE TABLE" and not special and name in ours:
+                ordinary[name] = (table["created"], table.get("last_ddl"))
         if views := [name for name in found if found[name].is_view]:
             for name, sql in self.definitions(views):
                 found[name].definition = sql or None
@@ -48,8 +51,7 @@ class Snowflake(Vendor):
     def functions(self, names: Sequence[str]) -> list[tuple[str, Overload]]:
         rows = self.rows(
             "select function_name, function_language, function_definition, argument_signature,"
-            " date_part(epoch_nanosecond, last_altered) "
-            + self.about("functions", names, "function")
+            f" last_altered {self.about('functions', names, 'function')}"
         )
         return _overloads(rows)
 

@@ -14,7 +14,8 @@ class Postgres(Vendor):
 
     def definitions(self, names: Sequence[str]) -> list[Any]:
         return self.rows(
-            "set local search_path = pg_catalog; select viewname, definition from pg_views"
+            "set local search_path = pg_catalog; set local lock_timeout = '10s';"
+            " select viewname, definition from pg_views"
             f" where schemaname = {literal(self.schema)} and viewname in ({listing(names)})"
         )
 
