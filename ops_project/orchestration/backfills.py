@@ -93,7 +93,7 @@ def _partitions(window: Window) -> TimeWindowPartitionsDefinition:
 
 
 def _more_to_come(context: OpExecutionContext) -> bool:
-    """Of the runs in one backfill, only the last need rebuild the descendants that take no window."""
+    """Descendants that take no window are left to the last run of a backfill."""
     if (backfill_id := context.run.tags.get(BACKFILL_ID_TAG)) is None:
         return False
     queued = RunsFilter(tags={BACKFILL_ID_TAG: backfill_id}, statuses=[DagsterRunStatus.QUEUED])

@@ -3,6 +3,7 @@
 import io
 import pickle
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ops_project.files import read_cache, replace_file
@@ -16,8 +17,12 @@ if TYPE_CHECKING:
 
 def load_catalog(project: Project, translator: "DagsterDbtTranslator | None") -> Catalog:
     """A custom translator can depend on anything, so its result is never kept."""
-    # The folder already stands for the project's files and for the installed code.
-    path = project.folder / f"catalog-{digest(project.config.timezone, project.config.cadences)}"
+    # The folder already stands for the project's files and for the installed packages.
+    code = sorted(
+        (file.name, file.stat().st_mtime_ns) for file in Path(__file__).parent.glob("*.py")
+    )
+    key = digest(project.config.timezone, project.config.cadences, code)
+    path = project.folder / f"catalog-{key}"
     if translator is None and isinstance(catalog := read_cache(path), Catalog):
         return catalog
     from ops_project.orchestration.translation import translate

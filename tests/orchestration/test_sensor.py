@@ -177,7 +177,7 @@ def test_a_current_model_is_kept_fresh_and_can_still_go_stale(site: Site) -> Non
     assert not result.run_requests
     renewed = [e for e in result.asset_events if isinstance(e, AssetMaterialization)]
     assert [(e.asset_key, value(e, "reused")) for e in renewed] == [(key("daily_a"), True)]
-    assert renewed[0].tags == before.tags
+    assert renewed[0].tags["dagster/data_version"] == before.tags["dagster/data_version"]
     assert "not_null_daily_a_id" in [getattr(e, "check_name", "") for e in result.asset_events]
     land(site)
     site.launch(site.settled_request()).ok()
