@@ -20,11 +20,17 @@ from dagster import (
 
 from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
-from ops_project.orchestration.blueprint import COULD_NOT_START, OUTCOME_TAG, SCOPE_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.launchpad import BUILD_CONFIG
 from ops_project.orchestration.requests import request_for, scope_of
 from ops_project.orchestration.resuming import already_built
 from ops_project.orchestration.run_reporting import RunReporter
+from ops_project.orchestration.run_tags import (
+    COULD_NOT_START,
+    mark_begun,
+    mark_outcome,
+    mark_whole,
+)
 from ops_project.orchestration.streaming import Sources
 from ops_project.planning.digest import digest
 from ops_project.project.state import open_project_ledger
@@ -80,11 +86,12 @@ def working(blueprint: Blueprint, context: OpExecutionContext) -> Iterator[Ledge
             open_project_ledger(blueprint.project) as ledger,
             ledger.lock(lock, holder=lock, timeout=timeout),
         ):
+            mark_begun(context)
             yield ledger
         return
     except OpsError as error:
         problem = redact(str(error))
-    context.instance.add_run_tags(context.run_id, {OUTCOME_TAG: COULD_NOT_START})
+    mark_outcome(context, COULD_NOT_START)
     raise Failure(problem)
 
 
@@ -98,7 +105,8 @@ def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) ->
     plan, link = scope.plan, blueprint.run_link(context.run_id)
     if plan and plan.problem:
         raise Failure(plan.problem, allow_retries=False)
-    context.instance.add_run_tags(context.run_id, {SCOPE_TAG: "whole" if scope.whole else "subset"})
+    if scope.whole:
+        mark_whole(context)
     reporter = RunReporter(blueprint, context, plan.settings.target if plan else None)
     if done := already_built(blueprint, context, scope.ids):
         ids = scope.ids - {outcome.unique_id for outcome in done}
@@ -115,7 +123,7 @@ def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) ->
         yield from reporter.sources(Sources({}, ages))
     else:
         context.log.warning("Nothing to run: jobs leave out quarantined nodes and cicd tests.")
-        context.instance.add_run_tags(context.run_id, {OUTCOME_TAG: "nothing to do"})
+        mark_outcome(context, "nothing to do")
     yield from reporter.release(done)
 
 

@@ -18,16 +18,19 @@ from dagster import (
 from ops_project.engine.request import Listener
 from ops_project.orchestration import names
 from ops_project.orchestration.assets import working
-from ops_project.orchestration.blueprint import PROJECT_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import BACKFILL_ID_TAG
 from ops_project.orchestration.executors import job_executor
 from ops_project.orchestration.launchpad import BACKFILL_CONFIG
 from ops_project.orchestration.requests import base_request
 from ops_project.orchestration.run_reporting import RunReporter
+from ops_project.orchestration.run_tags import (
+    MODEL_TAG,
+    PROJECT_TAG,
+)
 from ops_project.planning.graph import Node, Window
 from ops_project.project.config import JobConfig
 
-MODEL_TAG = "dbt_ops/backfills"
 _NO_BEGIN = "2020-01-01"
 _DAY = "%Y-%m-%d"
 

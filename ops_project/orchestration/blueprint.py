@@ -8,17 +8,6 @@ from ops_project.orchestration.catalog import Catalog
 from ops_project.orchestration.plans import JobPlan
 from ops_project.project.project import Project
 
-# Tags on our jobs and runs.
-PROJECT_TAG = "dbt_ops/project"
-JOB_TAG = "dbt_ops/job"
-LEDGER_TAG = "dbt_ops/ledger"
-"""On the sensor's runs: the ledger that it looked at."""
-SCOPE_TAG = "dbt_ops/scope"
-"""Set as a run starts: whether it is the whole job or a subset."""
-OUTCOME_TAG = "dbt_ops/outcome"
-"""Set once dbt-ops has seen a run to its end, and alerted. A failed run without it died."""
-COULD_NOT_START = "could not start"
-
 
 @dataclass(frozen=True)
 class Blueprint:

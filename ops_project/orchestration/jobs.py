@@ -16,12 +16,16 @@ from dagster import (
 
 from ops_project.errors import OpsError
 from ops_project.orchestration.assets import dbt_op
-from ops_project.orchestration.blueprint import JOB_TAG, PROJECT_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.crons import ahead_of, is_last_start
 from ops_project.orchestration.dagster_compat import is_valid_cron_string
 from ops_project.orchestration.executors import job_executor
 from ops_project.orchestration.plans import JobPlan
 from ops_project.orchestration.policies import deadline_zone, lead_of
+from ops_project.orchestration.run_tags import (
+    JOB_TAG,
+    PROJECT_TAG,
+)
 from ops_project.redaction import redact
 
 

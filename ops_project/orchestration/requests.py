@@ -9,9 +9,14 @@ from dagster import OpExecutionContext
 from ops_project.engine.request import RunRequest
 from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
-from ops_project.orchestration.blueprint import JOB_TAG, LEDGER_TAG, SCOPE_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import ASSET_RESUME_RETRY_TAG, job_assets
 from ops_project.orchestration.plans import JobPlan, with_tests
+from ops_project.orchestration.run_tags import (
+    JOB_TAG,
+    LEDGER_TAG,
+    was_whole,
+)
 from ops_project.planning.graph import Kind
 from ops_project.planning.selection import Selection
 from ops_project.project.cadences import HISTORY_CADENCE, cadence_crons, cadences_of
@@ -119,12 +124,12 @@ def daily_appenders(blueprint: Blueprint, ledger: Ledger) -> set[str]:
 def _is_whole(
     blueprint: Blueprint, context: OpExecutionContext, everything: frozenset[str], in_run: set[str]
 ) -> bool:
-    run, catalog = context.run, blueprint.catalog
-    is_subset = bool(run.asset_selection or run.asset_check_selection)
-    if JOB_TAG in context.job_def.tags and not is_subset:
+    catalog = blueprint.catalog
+    named = everything.difference(catalog.without_keys(everything))
+    if LEDGER_TAG in context.run.tags:  # the sensor names exactly what it wants, if anything
+        return not context.job_def.is_subset and in_run == named
+    if JOB_TAG in context.job_def.tags and in_run == named:
         return True
-    if LEDGER_TAG in run.tags:
-        return False
     # "Materialize all" in the UI names every asset and its checks, and no other test.
     keys = set(catalog.asset_keys(everything))
     checks = [key for key in catalog.check_keys(everything) if key.asset_key in keys]
@@ -136,7 +141,7 @@ def _resumes_whole(context: OpExecutionContext) -> bool:
     if ASSET_RESUME_RETRY_TAG not in run.tags or run.root_run_id is None:
         return False
     root = context.instance.get_run_by_id(run.root_run_id)
-    return root is not None and root.tags.get(SCOPE_TAG) == "whole"
+    return root is not None and was_whole(root)
 
 
 def _chosen(config: Mapping[str, Any], name: str, default: Any) -> Any:

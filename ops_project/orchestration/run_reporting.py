@@ -17,7 +17,7 @@ from dagster import (
 
 from ops_project.cli.wording import label, short_name
 from ops_project.orchestration import names
-from ops_project.orchestration.blueprint import OUTCOME_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import (
     DATA_VERSION_TAG,
     hush_omitted_outputs,
@@ -25,6 +25,9 @@ from ops_project.orchestration.dagster_compat import (
 )
 from ops_project.orchestration.events import AssetEvent, Events
 from ops_project.orchestration.exposures import ready_exposures
+from ops_project.orchestration.run_tags import (
+    mark_outcome,
+)
 from ops_project.orchestration.streaming import Sources, Work, streaming
 from ops_project.planning.decision import Action
 from ops_project.planning.outcome import Outcome, RunReport
@@ -107,7 +110,7 @@ class RunReporter:
             yield from self._events.of_exposure(id, "this run brought all that it needs up to date")
         counts = Counter(map(label, report.outcomes))
         summary = ", ".join(f"{n} {word}" for word, n in counts.most_common()) or "nothing to do"
-        self._context.instance.add_run_tags(self._context.run_id, {OUTCOME_TAG: summary})
+        mark_outcome(self._context, summary)
         if not report.success:
             raise Failure(_explain(report, summary), allow_retries=False)
         log.info(f"Done: {summary}")

@@ -13,6 +13,7 @@ from dagster import (
 )
 from dagster._core.test_utils import create_run_for_test
 
+from ops_project.orchestration.run_tags import LEDGER_TAG
 from tests.orchestration.site import Site, key, value
 from tests.support.network import wait_for
 from tests.support.projects import DbtProject
@@ -118,7 +119,8 @@ def test_a_run_in_flight_is_not_duplicated_and_a_killed_one_is_not_waited_for(si
         site.instance, "theirs", status=DagsterRunStatus.STARTED, asset_selection={key("a")}
     )
     assert all("Waiting for theirs" in site.tick().skip_message for _ in range(2))
-    site.instance.add_run_tags(run.run_id, {"dbt_ops/scope": "subset"})  # its step began, and died
+    # Its step began, and nothing holds its lock.
+    site.instance.add_run_tags(run.run_id, {".dagster/dbt_ops_began": run.run_id})
     assert site.settled_request()
 
 
@@ -137,7 +139,7 @@ def test_a_run_refuses_another_ledger_and_the_sensor_backs_off(site: Site) -> No
     land(site)
     for _ in range(2):
         request = site.settled_request()
-        wrong = request.with_replaced_attrs(tags={**request.tags, "dbt_ops/ledger": "another"})
+        wrong = request.with_replaced_attrs(tags={**request.tags, LEDGER_TAG: "another"})
         assert "ledger" in site.launch(wrong).failure
     assert "could not start" in [site.tick() for _ in range(2)][-1].skip_message
 

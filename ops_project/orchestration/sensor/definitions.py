@@ -15,7 +15,10 @@ from dagster import (
 )
 
 from ops_project.engine.worker import Worker
-from ops_project.orchestration.blueprint import OUTCOME_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
+from ops_project.orchestration.run_tags import (
+    outcome_of,
+)
 from ops_project.planning.outcome import RunReport
 from ops_project.project.state import open_project_ledger
 from ops_project.redaction import redact
@@ -70,7 +73,7 @@ def lost_runs(blueprint: Blueprint, jobs: Sequence[Any]) -> SensorDefinition:
         from ops_project.workflows.alerts import report_run
 
         run = context.dagster_run
-        if OUTCOME_TAG in run.tags:
+        if outcome_of(run):
             return
         steps = (event.step_failure_data for event in context.get_step_failure_events())
         causes = [step.error.message.strip() for step in steps if step.error]

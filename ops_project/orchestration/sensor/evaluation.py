@@ -17,10 +17,14 @@ from ops_project.engine.survey_result import Survey
 from ops_project.engine.worker import Worker
 from ops_project.errors import BusyError, OpsError
 from ops_project.ledger.store import Ledger
-from ops_project.orchestration.blueprint import LEDGER_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.descriptions import moment
 from ops_project.orchestration.events import AssetEvent, Events
 from ops_project.orchestration.plans import JobPlan
+from ops_project.orchestration.run_tags import (
+    LEDGER_TAG,
+    WHY_TAG,
+)
 from ops_project.orchestration.sensor.catch_up import next_catch_up
 from ops_project.orchestration.sensor.deadlines import alert_on_deadlines, outlooks
 from ops_project.orchestration.sensor.explaining import listed, skip_reason
@@ -36,7 +40,6 @@ from ops_project.planning.selection import Selection
 from ops_project.project.project import Project
 from ops_project.workflows.alerts import report_start
 
-WHY_TAG = "dbt_ops/why"
 _SETTLE_TICKS = 4
 _LOOK_SECONDS = 600
 """The longest that Dagster's records go uncompared with the ledger."""

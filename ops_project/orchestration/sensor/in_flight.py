@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from dagster import DagsterInstance, DagsterRunStatus, RunRecord, RunsFilter
 
 from ops_project.ledger.store import Ledger
-from ops_project.orchestration.backfills import MODEL_TAG
-from ops_project.orchestration.blueprint import JOB_TAG, PROJECT_TAG, SCOPE_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import NOT_FINISHED_STATUSES
+from ops_project.orchestration.run_tags import (
+    JOB_TAG,
+    MODEL_TAG,
+    PROJECT_TAG,
+    has_begun,
+)
 
 _START_SECONDS = 600
 """How long a run may take to reach its dbt step before it is taken for lost."""
@@ -55,5 +60,5 @@ def _is_alive(blueprint: Blueprint, ledger: Ledger, record: RunRecord, now: floa
     run = record.dagster_run
     if run.status is DagsterRunStatus.QUEUED or ledger.is_locked(blueprint.run_lock(run.run_id)):
         return True
-    # The tag is set under the lock, so its dbt step has been and gone.
-    return SCOPE_TAG not in run.tags and now - record.update_timestamp.timestamp() < _START_SECONDS
+    # It is marked as begun under the lock, so its dbt step has been and gone.
+    return not has_begun(run) and now - record.update_timestamp.timestamp() < _START_SECONDS

@@ -4,7 +4,11 @@ from dagster import DagsterInstance, DagsterRunStatus, RunsFilter
 
 from ops_project.engine.survey_result import Survey
 from ops_project.ledger.store import Ledger
-from ops_project.orchestration.blueprint import COULD_NOT_START, OUTCOME_TAG, Blueprint
+from ops_project.orchestration.blueprint import Blueprint
+from ops_project.orchestration.run_tags import (
+    COULD_NOT_START,
+    outcome_of,
+)
 
 _LONGEST_BACK_OFF = 3600
 
@@ -34,7 +38,7 @@ def retry_time(instance: DagsterInstance, job_name: str, interval: float) -> flo
     records = instance.get_run_records(RunsFilter(job_name=job_name), limit=12)
     failures = 0
     for run in (record.dagster_run for record in records):
-        reached_nodes = run.tags.get(OUTCOME_TAG, COULD_NOT_START) != COULD_NOT_START
+        reached_nodes = outcome_of(run) not in (None, COULD_NOT_START)
         if run.status is not DagsterRunStatus.FAILURE or reached_nodes:
             break
         failures += 1
