@@ -139,6 +139,17 @@ def test_a_triggers_writes_are_seen(duck: Site):
     assert duck.look("s.u").rows == 0
 
 
+def test_what_a_plugin_loads_is_seen(duck: Site):
+    duck.sql(SETUP)
+    site = Site(duck.folder, plugins=[{"module": "tests.warehouse.plugin"}])
+    site.looks(NAMES)
+    with site.open() as warehouse:
+        warehouse.attach()
+        duck.sql("delete from s.u")
+        warehouse.wrote([duck.subject("s.t")])
+    assert site.look("s.u").rows == 0
+
+
 def test_a_write_between_looking_and_attaching_is_seen(duck: Site):
     duck.sql(SETUP)
     table = duck.subject("s.t")

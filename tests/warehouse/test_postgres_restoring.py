@@ -1,10 +1,12 @@
 """Views that a rebuild drops come back as they were."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from ops_project.errors import OpsError
+from tests.support.network import wait_for
 from tests.warehouse.site import Site
 
 TABLE = "create table s.t as select 1 as x, 'a'::varchar as kind;"
@@ -92,6 +94,24 @@ def test_of_several_restores_at_once_one_creates(pg: Site):
         saved = warehouse.dependent_views([pg.subject("s.t")])
         pg.sql(REBUILD)
         assert sorted(pool.map(warehouse.restore, saved * 4)) == [False, False, False, True]
+
+
+def test_a_restore_gives_way_in_a_deadlock_and_tries_again(pg: Site):
+    pg.sql(TABLE + "create table s.u (y int); create view s.v as select * from s.t, s.u")
+    waiting = "select from pg_locks where not granted and relation = 's.u'::regclass"
+    with (
+        pg.open(lock_timeout=60) as warehouse,
+        ThreadPoolExecutor(1) as pool,
+        closing(pg.server.connect(pg.database)) as build,
+    ):
+        [view] = warehouse.dependent_views([pg.subject("s.t")])
+        pg.sql(REBUILD)
+        build.cursor().execute("lock s.u")
+        restored = pool.submit(warehouse.restore, view)
+        wait_for(lambda: pg.sql(waiting), "the restore to hold s.t and want s.u")
+        build.cursor().execute("lock s.t")
+        build.commit()
+        assert restored.result()
 
 
 def test_a_view_that_no_longer_fits_is_an_error(pg: Site):

@@ -25,7 +25,8 @@ class DuckWarehouse(ObservingWarehouse):
         self.exclusive = setting.target.plain
         self._connector = Connector(setting)
         self._memory = Memory(setting, file) if file else None
-        self._has_triggers = False
+        self._plugins = isinstance(setting.target, DuckTarget) and setting.target.plugins
+        self._side_effects = False
         self._wrote = False
 
     def _observe(self, subjects: list[Subject]) -> Seen:
@@ -53,13 +54,13 @@ class DuckWarehouse(ObservingWarehouse):
         if self._memory:
             self._memory.locked()
             self._memory.check_outside()
-            self._check_for_triggers()
+            self._check_for_side_effects()
 
     def wrote(self, subjects: Collection[Subject] | None) -> None:
         self._wrote = True
         if not self._memory:
             return
-        if subjects is not None and not self._has_triggers:
+        if subjects is not None and not self._side_effects:
             self._memory.forget(subjects)
         else:  # With no commit, a hook may still have attached a database or written a file.
             self._memory.forget(() if self._memory.stands() else None)
@@ -88,8 +89,7 @@ class DuckWarehouse(ObservingWarehouse):
         memory = self._memory
         known = memory.recall(subjects) if memory else {}
         writes = memory.writes if memory else 0
-        plugins = isinstance(self.setting.target, DuckTarget) and self.setting.target.plugins
-        reader = Reader(cursor, self.budget, self.definitions, plugins)
+        reader = Reader(cursor, self.budget, self.definitions, self._plugins)
         seen = reader.observe([each for each in subjects if each not in known])
         if memory:
             memory.keep(seen, writes)
@@ -99,20 +99,22 @@ class DuckWarehouse(ObservingWarehouse):
         """Leave the memory valid for the file as we leave it, while the lock is still ours."""
         if not self._wrote or self.setting.cancel.is_set() or sys.exception():
             return  # if the file has moved all the same, we do not know what changed in it
-        if self._check_for_triggers():
+        if self._check_for_side_effects():
             memory.forget(None)
         with self._connector.cursor() as cursor:
             self._look(cursor, memory.forgotten())
             cursor.execute("checkpoint")
             memory.adopt_signal()
 
-    def _check_for_triggers(self) -> bool:
-        """A trigger writes to tables that no node names."""
+    def _check_for_side_effects(self) -> bool:
+        """Triggers, and plugins that load sources, write to tables that no node names."""
         import duckdb
 
+        triggers = []
         with self._connector.cursor() as cursor, suppress(duckdb.CatalogException):  # before 2.0
-            self._has_triggers = bool(cursor.execute("from duckdb_triggers() limit 1").fetchall())
-        return self._has_triggers
+            triggers = cursor.execute("from duckdb_triggers() limit 1").fetchall()
+        self._side_effects = self._plugins or bool(triggers)
+        return self._side_effects
 
     def _today(self) -> Seen:
         """The date without a connection, if we can tell which zone DuckDB would use."""
