@@ -98,7 +98,7 @@ def test_of_several_restores_at_once_one_creates(pg: Site):
 
 def test_a_restore_gives_way_in_a_deadlock_and_tries_again(pg: Site):
     pg.sql(TABLE + "create table s.u (y int); create view s.v as select * from s.t, s.u")
-    waiting = "select from pg_locks where not granted and relation = 's.u'::regclass"
+    waiting = "select 1 from pg_locks where not granted and relation = 's.u'::regclass"
     with (
         pg.open(lock_timeout=60) as warehouse,
         ThreadPoolExecutor(1) as pool,
