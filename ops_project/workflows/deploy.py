@@ -20,7 +20,7 @@ from ops_project.project.state import open_project_ledger
 from ops_project.workflows import alerts, journal, verdicts
 from ops_project.workflows.building import build
 from ops_project.workflows.ci_guard import is_same_target
-from ops_project.workflows.docs_site import docs_site, with_compiled_sql
+from ops_project.workflows.docs_site import CompiledSql, docs_site
 from ops_project.workflows.impact import exactly, in_order
 from ops_project.workflows.publication import Site, site_of
 from ops_project.workflows.releases import (
@@ -73,14 +73,17 @@ def deploy(
         run_id = journal.begin(project, ledger, "deploy", request, publish=publish)
         request = replace(request, run_id=run_id)
         ledger.put(*_attempted(project), sorted(change.edited))
-        report = _build(project, request, ids, listener, cancel)
+        compiled = CompiledSql(listener)
+        report = _build(project, request, ids, compiled, cancel)
         if not report.success or (cancel and cancel.is_set()):
             kept = (
                 "the baseline is still the last green deploy" if previous else "nothing is deployed"
             )
             return Deployed(noted(replace(report, success=False), [kept]))
 
-        release = _release(project, report, previous, change.edited)
+        release = _release(
+            project, report, previous, change.edited, compiled.manifest(project, previous)
+        )
         save_baseline(ledger, project.target.environment, release.baseline)
         assert release.deployment
         save_deployment(project, ledger, release.deployment)
@@ -169,7 +172,11 @@ def _build(
 
 
 def _release(
-    project: Project, report: RunReport, previous: Release | None, edited: frozenset[str]
+    project: Project,
+    report: RunReport,
+    previous: Release | None,
+    edited: frozenset[str],
+    manifest: bytes,
 ) -> Release:
     graph = project.graph
     # A lag never holds back new code, so a node that waits was built from this code already.
@@ -182,7 +189,6 @@ def _release(
     carried = previous.deployment.unbuilt if previous and previous.deployment else ()
     unbuilt = (id for id in in_order(graph, {*edited, *carried} - done))
     now = time.time()
-    manifest = with_compiled_sql(project, report, previous)
     return Release(
         Baseline(authored, manifest, now, report.run_id),
         Deployment(project.target, now, tuple(unbuilt)),

@@ -10,8 +10,9 @@ import orjson
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.engine.run_results import run_results
 from ops_project.engine.workspace import open_workspace
-from ops_project.planning.outcome import RunReport
+from ops_project.planning.outcome import Outcome, RunReport
 from ops_project.project.project import Project
+from ops_project.workflows.relay import Relay
 from ops_project.workflows.releases import Release
 
 
@@ -38,15 +39,25 @@ def docs_site(
         yield folder, problems
 
 
-def with_compiled_sql(project: Project, report: RunReport, previous: Release | None) -> bytes:
-    """The manifest, with the SQL that each node was last deployed with, for the docs to show."""
-    manifest = orjson.loads(project.manifest_path.read_bytes())
-    before = orjson.loads(previous.baseline.manifest)["nodes"] if previous else {}
-    executed = {outcome.unique_id: outcome.sql for outcome in report.outcomes}
-    for id, entry in manifest["nodes"].items():
-        if sql := executed.get(id) or before.get(id, {}).get("compiled_code"):
-            entry.update(compiled=True, compiled_code=sql)
-    return orjson.dumps(manifest)
+class CompiledSql(Relay):
+    """Collects what a deploy executes, for the docs to show."""
+
+    def __init__(self, outer: Listener) -> None:
+        super().__init__(outer)
+        self._executed: dict[str, str | None] = {}
+
+    def finished(self, outcome: Outcome) -> None:
+        self._executed[outcome.unique_id] = outcome.sql
+        super().finished(outcome)
+
+    def manifest(self, project: Project, previous: Release | None) -> bytes:
+        """With the SQL that each node was last deployed with."""
+        manifest = orjson.loads(project.manifest_path.read_bytes())
+        before = orjson.loads(previous.baseline.manifest)["nodes"] if previous else {}
+        for id, entry in manifest["nodes"].items():
+            if sql := self._executed.get(id) or before.get(id, {}).get("compiled_code"):
+                entry.update(compiled=True, compiled_code=sql)
+        return orjson.dumps(manifest)
 
 
 def _run_results(project: Project, request: RunRequest, report: RunReport) -> bytes:

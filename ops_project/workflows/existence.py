@@ -24,9 +24,10 @@ def lacking(
         graph, target = workspace.project.graph, workspace.project.target
 
         def is_missing(subject: Subject, form: Form) -> bool:
-            # PostgreSQL cannot even look into another database.
-            unreachable = target.adapter == "postgres" and subject.database != target.database
-            return unreachable or form is Form.MISSING
+            # On these two, a database that cannot be looked into cannot be read either.
+            elsewhere = subject.database.lower() != target.database.lower()
+            local = target.adapter in ("duckdb", "postgres")
+            return form is Form.MISSING or (form is Form.UNKNOWN and elsewhere and local)
 
         seen = set() if themselves else set(ids)
         level = ({*ids} | _built_parents(graph, ids)) - seen

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import unquote
 
 import orjson
 from fsspec.core import url_to_fs
@@ -22,7 +21,8 @@ from ops_project.engine.history import Deployment
 from ops_project.errors import OpsError
 from ops_project.project.config_file import expand_variables
 from ops_project.project.project import Project
-from ops_project.redaction import redact, register_secret
+from ops_project.redaction import redact
+from ops_project.url_secrets import register_passwords
 from ops_project.workflows.releases import Release
 
 FORMAT = 1
@@ -30,7 +30,6 @@ KEPT_VERSIONS = 10
 _POINTER = "latest.json"
 _BASELINE = "baseline.json"
 _VERSION = re.compile(r"\d{8}T\d{6}\.\d{6}Z")
-_PASSWORD = re.compile(r"://[^:/@]*:([^/]*)@")
 _FRONT_PAGE = """<!doctype html>
 <title>dbt docs</title>
 <script>location.replace("{0}/index.html" + location.hash)</script>
@@ -40,9 +39,7 @@ _FRONT_PAGE = """<!doctype html>
 
 class Site:
     def __init__(self, url: str, key: str) -> None:
-        for password in _PASSWORD.findall(url):
-            register_secret(password)
-            register_secret(unquote(password))
+        register_passwords(url)
         self.name = redact(url)
         self._key = key
         with self._explained("open"):

@@ -6,21 +6,18 @@ import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
 from ops_project.planning.digest import digest
 from ops_project.project.config_file import expand_variables
-from ops_project.redaction import redact, register_secret
+from ops_project.redaction import redact
 
 DEADLINE_SECONDS = 10
 """For all channels together."""
 _RETRY_SECONDS = 60
 _MOST_WAITING = 20
 _SCOPE = "alerts/outbox"
-_PASSWORD = re.compile(r"://[^:/@]*:([^/]*)@|[?&]\w*(?:pass|token|key|secret)\w*=([^&]+)")
-_TOKEN = re.compile(r"[\w%-]{16,}")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 _log = logging.getLogger(__name__)
@@ -94,19 +91,10 @@ def _addresses(urls: Sequence[str]) -> dict[str, str]:
     for index, written in enumerate(urls):
         label = f"alerts.urls[{index}]"
         try:
-            addresses[label] = url = expand_variables(written, label)
+            addresses[label] = expand_variables(written, label)
         except OpsError as error:
             _log.warning("could not alert: %s", error.message)
-            continue
-        passwords = [part for match in _PASSWORD.findall(url) for part in match]
-        for secret in (url, *passwords, *filter(_has_digit, _TOKEN.findall(url))):
-            register_secret(secret)
-            register_secret(unquote(secret))
     return addresses
-
-
-def _has_digit(word: str) -> bool:
-    return any(map(str.isdigit, word))
 
 
 def _safe(text: str) -> str:
