@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ops_project.planning.selection import Selection
+from ops_project.url_secrets import register_channel
 
 
 def check_cron(text: str) -> str:
@@ -27,6 +28,8 @@ def check_timezone(name: str) -> str:
 Cron = Annotated[str, AfterValidator(check_cron)]
 Timezone = Annotated[str, AfterValidator(check_timezone)]
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+# Registered on reading, before any run can meet an error that quotes one.
+Channels = Annotated[Words, AfterValidator(lambda urls: tuple(map(register_channel, urls)))]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -86,7 +89,7 @@ class SignalsConfig(Section):
 
 
 class AlertsConfig(Section):
-    urls: Words = Field(default=(), repr=False)
+    urls: Channels = Field(default=(), repr=False)
     ui_url: str | None = None
     """Where links to runs point."""
     manual_runs: bool = False
