@@ -1,0 +1,46 @@
+"""Makes dbt faster by replacing some of its private functions for the length of one invocation.
+
+No lever changes what dbt computes. Each applies only to the releases that it was tested with,
+and `DBT_OPS_LEVERS=0` turns them all off.
+"""
+
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+
+from ops_project.dbt_compat.levers.bytecode import Bytecode
+from ops_project.patching import applies
+
+TESTED = {
+    "agate": "1.9",
+    "dbt-adapters": "1.25",
+    "dbt-common": "1.39",
+    "dbt-core": "1.11",
+    "jinja2": "3.1",
+    "mashumaro": "3.14",
+    "sqlparse": "0.6",
+}
+# Each module, and the packages whose private names it uses. The first has to precede dbt's import.
+LEVERS = {
+    "imports": ("dbt-core", "mashumaro"),
+    "collection": (),
+    "events": ("dbt-common",),
+    "validation": ("dbt-common", "mashumaro"),
+    "templates": ("dbt-common", "jinja2"),
+    "contexts": ("dbt-core", "dbt-common", "jinja2"),
+    "relations": ("dbt-adapters",),
+    "results": ("dbt-common", "agate"),
+    "ephemerals": ("dbt-core", "sqlparse"),
+}
+
+
+def active() -> list[str]:
+    return [name for name, uses in LEVERS.items() if applies({p: TESTED[p] for p in uses})]
+
+
+def apply(stack: ExitStack, cache_dir: Path) -> None:
+    """Call it before dbt is imported. `stack` undoes it."""
+    bytecode = Bytecode(cache_dir)
+    stack.callback(bytecode.save)
+    for name in active():
+        import_module(f"{__name__}.{name}").apply(stack, bytecode)

@@ -1,0 +1,55 @@
+"""A dict whose values are made when they are first read."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+class LazyDict(dict[str, Any]):
+    """Until a key of `recipes` is set, it holds `make(recipe)`."""
+
+    __slots__ = ("make", "recipes")
+
+    def __init__(self, recipes: Mapping[str, Any], make: Callable[[Any], Any]) -> None:
+        self.recipes = recipes
+        self.make = make
+
+    def __missing__(self, key: str) -> Any:
+        value = self[key] = self.make(self.recipes[key])
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.recipes or dict.__contains__(self, key)
+
+    def __bool__(self) -> bool:
+        return bool(self.recipes or dict.__len__(self))
+
+    def __reduce__(self) -> Any:
+        return dict, (), None, None, iter(self.items())
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def fill(self) -> None:
+        if self.recipes:
+            ordered = {key: self[key] for key in self.recipes} | dict(dict.items(self))
+            self.recipes = {}
+            dict.clear(self)
+            dict.update(self, ordered)
+
+
+def _once_filled(method: Callable[..., Any]) -> Callable[..., Any]:
+    def filled(self: LazyDict, *args: Any) -> Any:
+        for each in (self, *args):
+            if isinstance(each, LazyDict):
+                each.fill()
+        return method(self, *args)
+
+    return filled
+
+
+for _name in (
+    *("__delitem__", "__eq__", "__iter__", "__len__", "__ne__", "__or__", "__repr__"),
+    *("__reversed__", "__ror__", "clear", "copy", "items", "keys", "pop", "popitem"),
+    *("setdefault", "values"),
+):
+    setattr(LazyDict, _name, _once_filled(getattr(dict, _name)))

@@ -1,0 +1,1 @@
+"""Speed levers change nothing but speed. Nothing here is timed."""
