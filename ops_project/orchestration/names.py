@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable
+from email.utils import parseaddr
 
 from dagster import AssetKey
 
@@ -51,7 +52,8 @@ def valid_group(name: str | None) -> str | None:
 def valid_owners(owners: Iterable[str] | str | None) -> list[str]:
     """Dagster takes an email address or `team:NAME`."""
     names = [owners] if isinstance(owners, str) else map(str, owners or ())
-    return [name if is_valid_owner(name) else f"team:{name}" for name in names if name]
+    spellings = ((name, parseaddr(name)[1], f"team:{name}") for name in names if name)
+    return [next(filter(is_valid_owner, options)) for options in spellings]
 
 
 def valid_tags(tags: Iterable[str]) -> dict[str, str]:

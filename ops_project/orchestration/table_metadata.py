@@ -1,5 +1,6 @@
 """A materialization's columns, column lineage and row count."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,8 @@ from ops_project.planning.outcome import Outcome
 SCHEMA = "dagster/column_schema"
 LINEAGE = "dagster/column_lineage"
 ROWS = "dagster/row_count"
+SOURCES = "column_sources"
+"""The lineage as a table, since the open-source UI does not draw it."""
 
 
 class TableMetadata:
@@ -25,17 +28,18 @@ class TableMetadata:
         """What this outcome does not say is carried over, as long as it is still true."""
         spec = self._catalog.built[outcome.unique_id]
         last = self._history.get(spec.key)
-        kept = [SCHEMA, LINEAGE] * same_code + [ROWS] * same_data
+        kept = [SCHEMA, LINEAGE, SOURCES] * same_code + [ROWS] * same_data
         found = {name: last.metadata[name] for name in kept if last and name in last.metadata}
         if outcome.rows is not None:
             found[ROWS] = MetadataValue.int(outcome.rows)
         if outcome.columns:
             schema = MetadataValue.table_schema(_schema(outcome.columns, spec.metadata.get(SCHEMA)))
             if found.get(SCHEMA) != schema:
-                found.pop(LINEAGE, None)
+                found = {name: value for name, value in found.items() if name == ROWS}
             found[SCHEMA] = schema
             if outcome.sql and LINEAGE not in found and (lineage := self._lineage(outcome)):
                 found[LINEAGE] = MetadataValue.column_lineage(lineage)
+                found[SOURCES] = MetadataValue.md(_as_table(lineage))
         return found
 
     def _lineage(self, outcome: Outcome) -> TableColumnLineage | None:
@@ -79,3 +83,14 @@ def _schema(columns: tuple[tuple[str, str], ...], documented: Any) -> TableSchem
             for name, type in columns
         ]
     )
+
+
+def _as_table(lineage: TableColumnLineage) -> str:
+    def text(name: str) -> str:
+        return re.sub(r"[^\w ./]|(?<!\w)_", lambda found: f"&#{ord(found[0])};", name)
+
+    rows = ["| Column | Comes from |", "|---|---|"]
+    for column, deps in lineage.deps_by_column.items():
+        origins = (f"{dep.asset_key.to_user_string()}.{dep.column_name}" for dep in deps)
+        rows.append(f"| {text(column)} | {', '.join(map(text, origins))} |")
+    return "\n".join(rows)

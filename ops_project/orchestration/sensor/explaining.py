@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from ops_project.cli.wording import short_name
+from ops_project.cli.wording import is_test, short_name
 from ops_project.engine.survey_result import Survey
 from ops_project.project.project import Project
 
@@ -22,7 +22,9 @@ def skip_reason(headline: str, project: Project, survey: Survey) -> str:
 
 
 def listed(ids: Iterable[str]) -> str:
-    found = sorted(map(short_name, ids))
+    """Models before tests."""
+    ordered = sorted(ids, key=lambda id: (is_test(id), id))
+    found = [short_name(id).removeprefix("source ") for id in ordered]
     more = f" and {len(found) - _NAMES} more" if len(found) > _NAMES else ""
     return ", ".join(found[:_NAMES]) + more
 
@@ -32,5 +34,5 @@ def _grouped(title: str, reasons: Mapping[str, str]) -> list[str]:
     for id, why in reasons.items():
         by_reason[why].append(id)
     lines = [f"{title}: {listed(ids)} ({why})." for why, ids in sorted(by_reason.items())]
-    more = [f"{title} for {len(lines) - _REASONS} other reasons too."]
+    more = [f"{title}: others too."]
     return lines if len(lines) <= _REASONS else lines[:_REASONS] + more

@@ -1,9 +1,8 @@
 """What the sensor keeps in its cursor. Losing it costs a second look, never a build."""
 
+import json
 from dataclasses import asdict, dataclass, field
 from typing import Self
-
-import orjson
 
 
 @dataclass
@@ -25,10 +24,10 @@ class Memory:
     @classmethod
     def read(cls, cursor: str | None, ledger_id: str) -> Self:
         try:
-            memory = cls(**orjson.loads(cursor or "{}"))
+            memory = cls(**json.loads(cursor or "{}"))
         except (ValueError, TypeError):  # the UI lets anyone edit a cursor
             memory = cls()
         return memory if memory.ledger_id == ledger_id else cls(ledger_id)
 
     def cursor(self) -> str:
-        return orjson.dumps(asdict(self)).decode()
+        return json.dumps(asdict(self))  # with spaces, so that it wraps in the UI
