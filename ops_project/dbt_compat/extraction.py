@@ -66,7 +66,7 @@ def extract_nodes(config: Any, manifest: Any, book: RecipeBook, database: str) -
                 compile_key=digest(recipe.source, name),
                 authored=recipe.authored,
                 declared=declared,
-                volatile=ops.volatile,
+                volatile=_volatile(kind, meta, ops),
                 full_refresh=settings.get("full_refresh"),
                 event_time=settings.get("event_time"),
                 lag=_lag(settings) if kind is not Kind.SOURCE else None,
@@ -93,6 +93,12 @@ def _subject(kind: Kind, name: Any, adapter: str, database: str) -> tuple[Subjec
     if kind is Kind.SOURCE:
         return None, reads
     return None, replace(reads, volatile="has a name that cannot be read")
+
+
+def _volatile(kind: Kind, meta: dict[str, Any], ops: OpsMeta) -> bool | None:
+    # A dbt-duckdb plugin loads such a source while its reader compiles, from data out of sight.
+    from_plugin = kind is Kind.SOURCE and "plugin" in meta
+    return True if from_plugin and ops.volatile is None else ops.volatile
 
 
 def _name(kind: Kind, data: dict[str, Any]) -> str:

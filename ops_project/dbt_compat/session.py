@@ -76,6 +76,9 @@ class DbtSession:
 
         require_supported(dbt_version())
         with collection_paused():
+            from ops_project.dbt_compat import levers
+
+            levers.apply(self._stack, self.options.log_dir.parent)
             from ops_project.dbt_compat.invocation import Invocation
 
         with explained():

@@ -12,6 +12,8 @@ from ops_project.planning.record import Record
 from ops_project.planning.world import Present, World, subjects_for
 
 T = TypeVar("T")
+# Elsewhere a hint is the last-altered time, which dbt too uses for freshness.
+_NO_LAST_ALTERED = ("duckdb", "postgres")
 
 
 class Observer:
@@ -118,9 +120,10 @@ class Observer:
             if source.has_load_stamp:
                 age = self.stamps.age(source)
                 stamp = None if age.status == "runtime error" else str(age.loaded_at)
-            else:  # The warehouse's own last-altered time, if it has one.
+            else:
                 seen = self.world.observations.get(source.subject)
-                stamp = seen.hint if seen else None
+                has_metadata = self._workspace.project.target.adapter not in _NO_LAST_ALTERED
+                stamp = seen.hint if seen and has_metadata else None
             if stamp:
                 with self._lock:
                     self.world.add_stamp(source.subject, stamp)

@@ -181,7 +181,7 @@ class World:
         volatile = volatile or next((part.volatile for part in parts if part.volatile), None)
         node = builder or self.sources.get(subject)
         if node and node.volatile is not None and (node.is_definition or not builder):
-            volatile = f"{name} is declared volatile" if node.volatile else None
+            volatile = f"{name} is volatile" if node.volatile else None
         unknown = unknown or next((part.unknown for part in parts if part.unknown), None)
         if reads:
             value = digest(value, [part.value for part in parts])

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ops_project.planning.selection import Selection
-from ops_project.url_secrets import register_channel
+from ops_project.url_secrets import register_channel, register_passwords
 
 
 def check_cron(text: str) -> str:
@@ -30,6 +30,7 @@ Timezone = Annotated[str, AfterValidator(check_timezone)]
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 # Registered on reading, before any run can meet an error that quotes one.
 Channels = Annotated[Words, AfterValidator(lambda urls: tuple(map(register_channel, urls)))]
+Url = Annotated[str, AfterValidator(register_passwords)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -120,8 +121,8 @@ class OpsConfig(Section):
     sensor: SensorConfig = Field(default_factory=SensorConfig)
     signals: SignalsConfig = Field(default_factory=SignalsConfig)
     lock_timeout_seconds: Seconds = 600
-    ledger: str | None = Field(default=None, repr=False)
-    publish: str | None = Field(default=None, repr=False)
+    ledger: Url | None = Field(default=None, repr=False)
+    publish: Url | None = Field(default=None, repr=False)
     """A folder or fsspec URL that `deploy` publishes to, and `ci` reads the baseline from."""
     alerts: AlertsConfig = Field(default_factory=AlertsConfig)
     coverage: CoverageConfig = Field(default_factory=CoverageConfig)

@@ -1,4 +1,5 @@
 """Changes to the project."""
+# ruff: noqa: E501
 
 from tests.engine.cases_of_data import APPEND, INCREMENTAL, SNAPSHOT, column_tests
 from tests.engine.lockstep import EPHEMERAL, VIEW, Case, Step

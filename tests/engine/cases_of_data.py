@@ -1,4 +1,5 @@
 """Changes to what the warehouse holds."""
+# ruff: noqa: E501
 
 from tests.engine.lockstep import EPHEMERAL, VIEW, Case, Step
 

@@ -1,4 +1,5 @@
 """Nodes that look outside the project, or at the clock."""
+# ruff: noqa: E501
 
 from tests.engine.cases_of_code import macro
 from tests.engine.cases_of_data import APPEND, NEW_KIND
