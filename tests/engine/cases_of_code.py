@@ -190,10 +190,10 @@ CASES = [
     Case(
         "a hook logs invocation_id",
         {
-            "a": """{{ config(post_hook="insert into raw.@log select '{{ invocation_id }}', now(), count(*) from {{ this }}") }} select id from $t"""
+            "a": """{{ config(post_hook="insert into raw.@log select '{{ invocation_id }}', now(), nextval('raw.@n') + count(*) from {{ this }}") }} select id from $t"""
         },
         [Step()],
-        sql="create table raw.@log (run varchar, logged timestamp, n int)",
+        sql="create table raw.@log (run varchar, logged timestamp, n int); create sequence raw.@n",
     ),
     Case(
         "a hook writes through run_query",

@@ -41,7 +41,8 @@ def test_targets_keep_their_own_records(shop):
 def test_project_hooks_run_on_every_build_and_never_for_a_plan(shop):
     shop.sql("create table raw.inbox (id int); create table raw.runs (results int)")
     start = ["insert into raw.t select * from raw.inbox", "delete from raw.inbox"]
-    end = "insert into raw.runs values ({{ results | selectattr('status', '==', 'success') | list | length }})"
+    green = "results | selectattr('status', '==', 'success') | list | length"
+    end = f"insert into raw.runs values ({{{{ {green} }}}})"
     shop.configure({"on-run-start": start, "on-run-end": end}).write("models/a.sql", FROM_SOURCE)
     build(shop)
     assert build(shop) == {"a": "reuse"}

@@ -133,6 +133,8 @@ def _judge(tokens: list[Token], first: int, last: int, found: Findings) -> None:
         found.read_date()
     elif name in builtins.moment:
         found.read_moment(f"calls {shown}")
+    elif name in ("nextval", "setval") and name in builtins.effects:
+        found.advance_sequence(f"calls {shown}")
     elif name in builtins.effects:
         found.not_understood(f"calls {shown}")
     elif name in builtins.state or (

@@ -68,6 +68,10 @@ class Findings:
         if not self.in_hook:
             self.untracked(phrase)
 
+    def advance_sequence(self, phrase: str) -> None:
+        self.read_moment(phrase)
+        self.read_only = False
+
     def untracked(self, phrase: str) -> None:
         self.volatile = self.volatile or phrase
 

@@ -74,7 +74,7 @@ def _check_sample(sample: exp.Expr, found: Findings) -> None:
 def _check_column(column: exp.Expr, found: Findings) -> None:
     sequence = column.args.get("table") and column.name.lower() in ("nextval", "currval")
     if sequence and found.dialect in ("snowflake", "oracle"):
-        found.not_understood("reads a sequence")
+        found.advance_sequence("reads a sequence")
 
 
 def _check_parameter(parameter: exp.Expr, found: Findings) -> None:
@@ -106,7 +106,7 @@ CHECKS: dict[type[exp.Expr], Check] = {
     exp.DynamicIdentifier: _always("uses a name that is computed"),
     exp.HistoricalData: _always("uses time travel"),
     exp.Literal: _check_literal,
-    exp.NextValueFor: lambda _node, found: found.not_understood("reads a sequence"),
+    exp.NextValueFor: lambda _node, found: found.advance_sequence("reads a sequence"),
     exp.ObjectIdentifier: _check_catalog_type,
     exp.Parameter: _check_parameter,
     exp.SessionParameter: _check_parameter,
