@@ -11,6 +11,8 @@ _HEADER = "# Written at each start of `dbt-ops dev`. For settings of your own, s
 _INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # Keeps each event of each run off the terminal. The UI still has them all.
+    "python_logs": {"python_log_level": "INFO"},
     # Dagster's own five seconds are longer than most runs that follow a small load.
     "run_queue": {"dequeue_interval_seconds": 1},
     # A first parse of a large project, with its packages to install, takes minutes.
