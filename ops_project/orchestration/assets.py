@@ -1,5 +1,6 @@
 """The one op behind all of a project's assets and checks."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,12 +23,14 @@ from ops_project.errors import OpsError
 from ops_project.ledger.store import Ledger
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.launchpad import BUILD_CONFIG
+from ops_project.orchestration.outlook import Outlook
 from ops_project.orchestration.requests import request_for, scope_of
 from ops_project.orchestration.resuming import already_built
 from ops_project.orchestration.run_reporting import RunReporter
 from ops_project.orchestration.run_tags import (
     COULD_NOT_START,
     mark_begun,
+    mark_ended,
     mark_outcome,
     mark_whole,
 )
@@ -88,6 +91,7 @@ def working(blueprint: Blueprint, context: OpExecutionContext) -> Iterator[Ledge
         ):
             mark_begun(context)
             yield ledger
+        mark_ended(context)
         return
     except OpsError as error:
         problem = redact(str(error))
@@ -97,6 +101,7 @@ def working(blueprint: Blueprint, context: OpExecutionContext) -> Iterator[Ledge
 
 def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) -> Iterator[Any]:
     from ops_project.engine.freshness import check_sources
+    from ops_project.engine.survey import survey
     from ops_project.workflows.alerts import report_source_ages
     from ops_project.workflows.building import build
     from ops_project.workflows.refresh import refresh
@@ -121,10 +126,15 @@ def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) ->
         ages = check_sources(request.location, request.check_sources)
         report_source_ages(blueprint.project, ages, link)
         yield from reporter.sources(Sources({}, ages))
-    else:
+    elif not (scope.exposures or done):
         context.log.warning("Nothing to run: jobs leave out quarantined nodes and cicd tests.")
-        mark_outcome(context, "nothing to do")
+
     yield from reporter.release(done)
+    if scope.exposures:
+        records = ledger.records(blueprint.project.target.warehouse)
+        found = survey(request.location, wait_for_lock=True)
+        outlook = Outlook(blueprint, context.instance, found, records)
+        yield from (outlook.of(id, time.time()) for id in sorted(scope.exposures))
 
 
 def _slot(kind: str, key: AssetKey, *more: str) -> str:

@@ -21,7 +21,7 @@ class Catalog:
     keys: Mapping[str, AssetKey]
     """The key of every node that has one."""
     checks: Mapping[str, AssetCheckSpec]
-    """By the id of a test or, for a freshness check, of a source."""
+    """By the id of a test, a source with a freshness rule, or an exposure with a deadline."""
 
     @cached_property
     def specs(self) -> Mapping[AssetKey, AssetSpec]:

@@ -1,4 +1,4 @@
-"""dbt's tests and source freshness rules, as asset checks."""
+"""dbt's tests, source freshness rules and exposure deadlines, as asset checks."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from ops_project.orchestration.descriptions import freshness_rule
 from ops_project.planning.graph import Graph, Kind, Node
 
 FRESHNESS_CHECK = "source_freshness"
+DEADLINE_CHECK = "on_time"
 
 
 def check_specs(
@@ -39,6 +40,9 @@ def check_specs(
         if node.kind is Kind.SOURCE and (rule := freshness_rule(node)):
             description = f"The age of the newest row of {node.subject}: {rule}."
             add(node, keys[node.id], FRESHNESS_CHECK, description=description)
+        if node.deadline:
+            description = "Whether it will be ready for its next refresh."
+            add(node, keys[node.id], DEADLINE_CHECK, description=description)
         if not node.is_test:
             continue
         props = translator.get_resource_props(manifest, node.id)

@@ -20,6 +20,7 @@ from dagster._core.definitions.data_version import (
 )
 from dagster._core.definitions.freshness import CronFreshnessPolicy, TimeWindowFreshnessPolicy
 from dagster._core.definitions.utils import is_valid_name, is_valid_owner
+from dagster._core.scheduler.instigation import ScheduleInstigatorData
 from dagster._core.storage.dagster_run import NOT_FINISHED_STATUSES
 from dagster._core.storage.tags import ASSET_RESUME_RETRY_TAG, BACKFILL_ID_TAG, RESUME_RETRY_TAG
 from dagster._utils.schedules import (
@@ -67,18 +68,26 @@ def job_assets(context: OpExecutionContext) -> AssetGraph:
 
 def latest_evaluations(
     instance: DagsterInstance, keys: Sequence[AssetCheckKey]
-) -> dict[AssetCheckKey, AssetCheckEvaluation]:
+) -> dict[AssetCheckKey, tuple[float, AssetCheckEvaluation]]:
+    """Each with the time that it was stored."""
     found = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys) if keys else {}
-    return {key: record.evaluation for key, record in found.items() if record.evaluation}
-
-
-def running_schedules(instance: DagsterInstance) -> dict[str, float]:
-    """When each schedule that is switched on was started."""
     return {
-        state.instigator_name: getattr(state.instigator_data, "start_timestamp", None) or 0.0
-        for state in (instance.all_instigator_state() if instance.schedule_storage else ())
-        if state.is_running and state.instigator_type.value == "SCHEDULE"
+        key: (record.event.timestamp, record.evaluation)
+        for key, record in found.items()
+        if record.event and record.evaluation
     }
+
+
+def schedule_starts(instance: DagsterInstance) -> dict[str, float | None]:
+    """When each schedule was switched on, or None if it is off."""
+    states = instance.all_instigator_state() if instance.schedule_storage else ()
+    starts: dict[str, float | None] = {}
+    for state in states:
+        if isinstance(state.instigator_data, ScheduleInstigatorData):
+            started = (state.instigator_data.start_timestamp or 0.0) if state.is_running else None
+            if starts.get(state.instigator_name) is None:
+                starts[state.instigator_name] = started
+    return starts
 
 
 def scheduled_job(schedule: Any) -> Any | None:

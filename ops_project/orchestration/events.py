@@ -111,7 +111,7 @@ class Events:
 
     def of_exposure(self, id: str, why: str) -> Iterator[AssetMaterialization]:
         if self.is_ours(key := self._catalog.keys[id]):
-            yield self._record(key, f"Ready: {why}", {"state": "ready"}, self.exposure_version(id))
+            yield self._record(key, f"Ready: {why}", {}, self.exposure_version(id))
 
     def exposure_version(self, id: str) -> str:
         return digest(list(self._input_versions(self._catalog.keys[id]).values()))

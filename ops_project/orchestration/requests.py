@@ -34,6 +34,8 @@ class Scope:
     ids: frozenset[str]
     sources: frozenset[str]
     """Those whose freshness to check."""
+    exposures: frozenset[str]
+    """Those whose outlook to check."""
 
 
 def scope_of(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) -> Scope:
@@ -41,7 +43,8 @@ def scope_of(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) 
     plan = blueprint.plans.get(context.job_def.tags.get(JOB_TAG, ""))
     ids = catalog.ids_of([*context.selected_asset_keys, *context.selected_asset_check_keys])
     sources = {id for id in ids if graph[id].kind is Kind.SOURCE}
-    ids -= sources
+    exposures = {id for id in ids if graph[id].kind is Kind.EXPOSURE}
+    ids -= sources | exposures
     assets = job_assets(context)
     in_run = catalog.ids_of([*assets.executable_asset_keys, *assets.asset_check_keys])
     automated = (n.id for n in graph.values() if n.is_runnable and graph.is_automated(n))
@@ -58,7 +61,7 @@ def scope_of(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) 
             ids |= with_tests(graph, daily_appenders(blueprint, ledger))
         sources |= {id for id in graph.ancestors(ids) if id in catalog.checks}
     ids.update(context.op_config.get("extra_nodes", ()))
-    return Scope(plan, whole, frozenset(ids), frozenset(sources))
+    return Scope(plan, whole, frozenset(ids), frozenset(sources), frozenset(exposures))
 
 
 def request_for(blueprint: Blueprint, context: OpExecutionContext, scope: Scope) -> RunRequest:

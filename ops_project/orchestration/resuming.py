@@ -2,7 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from dagster import AssetMaterialization, DagsterEventType, DagsterRun, OpExecutionContext
+from dagster import (
+    AssetCheckKey,
+    AssetMaterialization,
+    DagsterEventType,
+    DagsterRun,
+    OpExecutionContext,
+)
 
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import DATA_VERSION_TAG, RESUME_RETRY_TAG
@@ -56,7 +62,7 @@ def _earlier_materializations(context: OpExecutionContext) -> Iterator[AssetMate
                 yield entry.asset_materialization
 
 
-def _failed_checks(context: OpExecutionContext) -> list:
+def _failed_checks(context: OpExecutionContext) -> list[AssetCheckKey]:
     run = next(_earlier_runs(context), None)
     kind = DagsterEventType.ASSET_CHECK_EVALUATION
     entries = context.instance.all_logs(run.run_id, kind) if run else []

@@ -38,6 +38,13 @@ def mark_outcome(context: OpExecutionContext, summary: str) -> None:
     context.instance.add_run_tags(context.run_id, {OUTCOME_TAG: summary})
 
 
+def mark_ended(context: OpExecutionContext) -> None:
+    """For a step that ended well with no call for dbt."""
+    run = context.instance.get_run_by_id(context.run_id)
+    if run and outcome_of(run) is None:
+        mark_outcome(context, "nothing to build")
+
+
 def outcome_of(run: DagsterRun) -> str | None:
     """None unless dbt-ops saw the run to its end, and so alerted if it had to."""
     outcome = run.tags.get(OUTCOME_TAG)

@@ -130,7 +130,8 @@ def test_a_failed_run_loses_nothing_and_its_hold_is_explained(site: Site) -> Non
     held = [site.tick() for _ in range(2)][-1]
     assert not held.run_requests and "unique_a_id" in held.skip_message
     assert "unique_a_id" in site.observed("b")
-    assert site.observed("board").startswith("At risk") and "unique_a_id" in site.observed("board")
+    outlook = site.check("board", "on_time")
+    assert not outlook.passed and "unique_a_id is failing" in outlook.description
     site.project.sql("delete from raw.t where id < 0; insert into raw.t values (2, now())")
     assert site.launch(site.settled_request()).ok().built == {"a", "b"}
 

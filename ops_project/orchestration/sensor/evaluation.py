@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Set
 
 from dagster import (
-    AssetMaterialization,
     RunRequest,
     ScheduleDefinition,
     SensorEvaluationContext,
@@ -26,7 +25,7 @@ from ops_project.orchestration.run_tags import (
     WHY_TAG,
 )
 from ops_project.orchestration.sensor.catch_up import next_catch_up
-from ops_project.orchestration.sensor.deadlines import alert_on_deadlines, outlooks
+from ops_project.orchestration.sensor.deadlines import alert_on_deadlines
 from ops_project.orchestration.sensor.explaining import listed, skip_reason
 from ops_project.orchestration.sensor.in_flight import in_flight
 from ops_project.orchestration.sensor.memory import Memory
@@ -113,7 +112,7 @@ def _follow_data(tick: Tick, interval: int) -> tuple[set[str], str]:
     limit = _SETTLE_TICKS * interval if limit is None else limit
     settled = is_settled(blueprint, tick.ledger, found, limit, tick.now)
     if not found.due:
-        return set(), "Nothing is due: whatever follows its data has consumed every change."
+        return set(), "Nothing is due."
     if not settled:
         return set(), f"Letting changes settle for one tick. Due: {listed(found.due)}."
     job = blueprint.name(blueprint.refresh.name)
@@ -142,9 +141,7 @@ def _report(tick: Tick, ages: dict[str, SourceAge]) -> tuple[list[AssetEvent], b
         return [], False
     memory.mirrored, memory.look_again_at = state, tick.now + _LOOK_SECONDS
     memory.reported_runs = runs[-1][0] if runs else memory.reported_runs
-    events = mirror(tick, [report for _, report in runs], ages)
-    renewed = {event.asset_key for event in events if isinstance(event, AssetMaterialization)}
-    return [*events, *outlooks(tick, renewed)], True
+    return mirror(tick, [report for _, report in runs], ages), True
 
 
 def _request(tick: Tick, plan: JobPlan, ids: Set[str] | None, why: str) -> RunRequest:

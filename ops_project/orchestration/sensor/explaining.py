@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from ops_project.cli.wording import is_test, short_name
 from ops_project.engine.survey_result import Survey
+from ops_project.project.loading import cached_project
 from ops_project.project.project import Project
 
 _NAMES, _REASONS = 4, 6
@@ -16,7 +17,7 @@ def skip_reason(headline: str, project: Project, survey: Survey) -> str:
     parts += _grouped("Unreadable", survey.source_problems)
     if survey.unwatched:
         parts.append(f"Unwatched, with no signal or loaded_at_field: {listed(survey.unwatched)}.")
-    if survey.project_key != project.key:
+    if survey.project_key != project.key and _was_edited(project):
         parts.append("The project has been edited: reload the definitions to show it.")
     return "\n".join(parts)
 
@@ -27,6 +28,13 @@ def listed(ids: Iterable[str]) -> str:
     found = [short_name(id).removeprefix("source ") for id in ordered]
     more = f" and {len(found) - _NAMES} more" if len(found) > _NAMES else ""
     return ", ".join(found[:_NAMES]) + more
+
+
+def _was_edited(loaded: Project) -> bool:
+    """A project's key also moves for other reasons, such as a package being installed."""
+    now = cached_project(loaded.location) or loaded
+    before, after = ({n.id: n.authored for n in p.graph.values()} for p in (loaded, now))
+    return before != after
 
 
 def _grouped(title: str, reasons: Mapping[str, str]) -> list[str]:

@@ -18,8 +18,6 @@ class Memory:
     """When each job was first seen to need catching up."""
     caught_up: dict[str, str] = field(default_factory=dict)
     """What each job was last caught up for, so that it happens once."""
-    outlooks: dict[str, str] = field(default_factory=dict)
-    """A digest of what was last said of each exposure's deadline."""
 
     @classmethod
     def read(cls, cursor: str | None, ledger_id: str) -> Self:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dagster import AssetCheckEvaluation, AssetMaterialization
+from dagster import AssetCheckEvaluation, AssetKey, AssetMaterialization
 
 from ops_project.orchestration.events import LAST_BUILT, AssetEvent
 from ops_project.orchestration.exposures import ready_exposures
 from ops_project.orchestration.policies import renewal_time
+from ops_project.orchestration.sensor.deadlines import outlooks
 from ops_project.orchestration.sensor.source_ages import age_events
 from ops_project.orchestration.sensor.tick import Tick
 from ops_project.planning.decision import Action, Reason
@@ -30,8 +31,9 @@ def mirror(tick: Tick, runs: list[RunReport], ages: dict[str, SourceAge]) -> lis
             events += _node_events(tick, id, outside.get(id))
     renewed = {event.asset_key for event in events if isinstance(event, AssetMaterialization)}
     events += _test_events(tick, outside, renewed)
-    events += age_events(tick, ages, renewed)
+    events += age_events(tick, ages)
     events += _exposure_events(tick)
+    events += outlooks(tick)
     events += _notes(tick)
     return events
 
@@ -92,7 +94,9 @@ def _verified(tick: Tick, id: str) -> Outcome:
     )
 
 
-def _test_events(tick: Tick, outside: dict[str, Outcome], renewed: set) -> Iterator[AssetEvent]:
+def _test_events(
+    tick: Tick, outside: dict[str, Outcome], renewed: set[AssetKey]
+) -> Iterator[AssetEvent]:
     """Dagster shows a check only against its asset's latest materialization."""
     graph = tick.blueprint.project.graph
     for id, spec in tick.blueprint.catalog.checks.items():

@@ -1,18 +1,20 @@
 """Keeps each source's freshness check true as data lands and time passes."""
 
+import time
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from dataclasses import replace
 
 from dagster import AssetCheckEvaluation
 
 from ops_project.engine.freshness import check_sources, judge, last_ages
 from ops_project.errors import BusyError
-from ops_project.orchestration.dagster_compat import latest_evaluations
 from ops_project.orchestration.sensor.tick import Tick
 from ops_project.planning.graph import Kind, Node
 from ops_project.planning.outcome import SourceAge
 from ops_project.workflows.alerts import report_source_ages
 
+_FIRST_BATCH, _CHECK_SECONDS = 16, 12
 _RECHECK_SECONDS = 600
 """For a source that is not passing and whose recovery no signal would show."""
 
@@ -31,27 +33,28 @@ def current_ages(tick: Tick, left_to_runs: Set[str]) -> dict[str, SourceAge]:
         if _needs_check(tick, source, ages.get(source.id), changed_at[source.id])
     ]
     found = {s.id: ages[s.id] for s in sources if s.id in ages and s.id not in wanted}
-    if asked := [id for id in wanted if id not in left_to_runs]:
-        try:
-            checked = tick.worker.call(check_sources, project.location, asked)
-        except BusyError:
-            return found
-        found |= {age.unique_id: age for age in checked}
-    return found
+    checked = _check(tick, [id for id in wanted if id not in left_to_runs])
+    return found | {age.unique_id: age for age in checked}
 
 
-def age_events(
-    tick: Tick, ages: dict[str, SourceAge], renewed: Set
-) -> Iterator[AssetCheckEvaluation]:
-    """Only what Dagster does not show yet. A `renewed` asset's earlier checks no longer show."""
-    blueprint = tick.blueprint
-    shown = latest_evaluations(tick.instance, blueprint.catalog.check_keys(ages))
+def _check(tick: Tick, ids: list[str]) -> Iterator[SourceAge]:
+    """Dagster gives a tick a minute, so a slow warehouse's sources are spread over several."""
+    size, stop = _FIRST_BATCH, time.monotonic() + _CHECK_SECONDS
+    with suppress(BusyError):
+        while ids and time.monotonic() < stop:
+            yield from tick.worker.call(check_sources, tick.blueprint.project.location, ids[:size])
+            ids, size = ids[size:], size * 2
+
+
+def age_events(tick: Tick, ages: dict[str, SourceAge]) -> Iterator[AssetCheckEvaluation]:
+    """Only what Dagster does not show yet."""
+    blueprint, shown = tick.blueprint, tick.shown_checks(ages)
     news = []
     for age in ages.values():
         if (event := tick.events.of_age(replace(age, checked_at=tick.now))) is None:
             continue
         last = shown.get(event.asset_check_key)
-        if last is None or event.asset_key in renewed or _gist(last) != _gist(event):
+        if last is None or _gist(last) != _gist(event):
             news.append(age)
             yield event
     if news:

@@ -1,15 +1,16 @@
 """One evaluation of the sensor: what all of its parts look at."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from dagster import DagsterInstance
+from dagster import AssetCheckEvaluation, AssetCheckKey, DagsterInstance
 
 from ops_project.engine.survey_result import Survey
 from ops_project.engine.worker import Worker
 from ops_project.ledger.store import Ledger
 from ops_project.orchestration.blueprint import Blueprint
-from ops_project.orchestration.dagster_compat import running_schedules
+from ops_project.orchestration.dagster_compat import latest_evaluations, schedule_starts
 from ops_project.orchestration.events import Events
 from ops_project.orchestration.sensor.in_flight import InFlight
 from ops_project.orchestration.sensor.memory import Memory
@@ -41,7 +42,16 @@ class Tick:
 
     @cached_property
     def running_schedules(self) -> dict[str, float]:
-        return running_schedules(self.instance)
+        return {name: at for name, at in schedule_starts(self.instance).items() if at is not None}
+
+    def shown_checks(self, ids: Iterable[str]) -> dict[AssetCheckKey, AssetCheckEvaluation]:
+        """Dagster shows a check's result only until its asset's next materialization."""
+        latest = latest_evaluations(self.instance, self.blueprint.catalog.check_keys(ids))
+        return {
+            key: evaluation
+            for key, (at, evaluation) in latest.items()
+            if (told := self.events.history.get(key.asset_key)) is None or told.at <= at
+        }
 
     def look_again_at(self, when: float) -> None:
         self.memory.look_again_at = min(self.memory.look_again_at, when)

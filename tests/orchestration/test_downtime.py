@@ -1,0 +1,111 @@
+"""Missed schedules, missed deadlines and lost runs are each dealt with once."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.run_request import InstigatorType
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteInstigatorOrigin,
+    RemoteRepositoryOrigin,
+)
+from dagster._core.scheduler.instigation import (
+    InstigatorState,
+    InstigatorStatus,
+    ScheduleInstigatorData,
+)
+
+from tests.orchestration.site import Site, key
+from tests.support.projects import DbtProject
+from tests.workflows.inboxes import Webhook
+
+DAY = 86400
+
+
+@pytest.fixture(scope="module")
+def webhook() -> Iterator[Webhook]:
+    with Webhook() as listening:
+        yield listening
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory: pytest.TempPathFactory, webhook: Webhook) -> Iterator[Site]:
+    project = DbtProject(tmp_path_factory.mktemp("downtime") / "shop")
+    far_from_now = f"0 {(datetime.now(UTC) + timedelta(hours=12)).hour} * * *"
+    board = {"name": "board", "type": "dashboard", "owner": {"name": "BI"}}
+    board |= {"depends_on": ["ref('a')"], "config": {"meta": {"ops": {"refresh": far_from_now}}}}
+    sources = [{"name": "raw", "tables": [{"name": "t"}]}]
+    project.write("models/raw.yml", {"sources": sources, "exposures": [board]})
+    sql = "{{ config(materialized='table', tags=['daily']) }} from {{ source('raw', 't') }}"
+    project.write("models/a.sql", sql)
+    config = {"cadences": {"daily": far_from_now}, "alerts": {"urls": [webhook.url]}}
+    project.write("ops.yml", config | {"jobs": {"typo": {"select": "tpyo"}}})
+    project.sql("create schema raw; create table raw.t as select 1 as id")
+    loaded = Site(project)
+    with dg.instance_for_test() as loaded.instance:
+        loaded.run().ok()
+        yield loaded
+
+
+def switch_on(site: Site, schedule: str, since: float) -> None:
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "__repository__")
+    data = ScheduleInstigatorData("0 0 * * *", since)
+    origin = RemoteInstigatorOrigin(repository, schedule)
+    state = InstigatorState(origin, InstigatorType.SCHEDULE, InstigatorStatus.RUNNING, data)
+    site.instance.add_instigator_state(state)
+
+
+def test_an_exposure_says_whether_it_will_be_on_time(site: Site) -> None:
+    site.tick()
+    assert "exposure_board_schedule is stopped" in site.check("board", "on_time").description
+    switch_on(site, "exposure_board_schedule", time.time())
+    site.tick()
+    assert site.check("board", "on_time").passed
+    by_hand = site.run("__ASSET_JOB", assets=[], checks=[dg.AssetCheckKey(key("board"), "on_time")])
+    assert by_hand.ok().checks["on_time"].description.startswith("On track")
+
+
+def test_a_missed_schedule_is_caught_up_once(site: Site, monkeypatch: pytest.MonkeyPatch) -> None:
+    assert not site.tick().run_requests  # stopped, so nothing was missed
+    switch_on(site, "daily_schedule", time.time() - 3 * DAY)
+    assert not site.tick().run_requests  # Dagster's scheduler goes first
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 100)
+    (request,) = site.tick().run_requests
+    assert (request.job_name, request.asset_selection) == ("daily", None)
+    assert not site.tick().run_requests
+    site.launch(request).ok()
+    site.cursor = None
+    for later in (100, 200):
+        monkeypatch.setattr(time, "time", lambda later=later: clock() + later)
+        assert not site.tick().run_requests
+
+
+def test_a_missed_deadline_alerts_once_and_recovers(site: Site, webhook: Webhook) -> None:
+    site.project.sql("insert into raw.t values (2)")
+    site.backdate("board", 2 * DAY)
+    site.tick(), site.tick()
+    (alert,) = webhook.take()
+    assert "board was not ready" in str(alert)
+    assert "board" in site.run("exposure_board").ok().materializations
+    site.tick(), site.tick()
+    (recovery,) = webhook.take()
+    assert "recovered" in str(recovery)
+
+
+def test_a_run_that_could_not_alert_for_itself_is_alerted_on(site: Site, webhook: Webhook) -> None:
+    def notice(job: str) -> list:
+        result = site.run(job).result
+        run = site.instance.get_run_by_id(result.run_id)
+        event = result.get_run_failure_event()
+        context = dg.build_run_status_sensor_context("lost_runs", event, site.instance, run)
+        site.repository.get_sensor_def("lost_runs")(context.for_run_failure())
+        return webhook.take()
+
+    (alert,) = notice("typo")
+    assert "selects nothing" in str(alert)
+    site.project.sql("drop table raw.t")
+    assert len(notice("build_all")) == 1
