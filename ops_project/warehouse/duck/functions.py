@@ -16,9 +16,13 @@ _SYNTAX = re.compile(r"coalesce|cube|grouping_id|if|ifnull|overlay|rollup|unlist
 
 
 class Functions:
-    def __init__(self, cursor: Any, plugins: bool) -> None:
+    """`listing` is filled on first use. Looks may share one until a function is written."""
+
+    def __init__(self, cursor: Any, plugins: bool, listing: list[Any]) -> None:
         self._cursor = cursor
         self._plugins = plugins
+        self._listing = listing
+        self._is_fresh = False
 
     def is_macro(self, subject: Subject) -> bool:
         return subject in self._macros
@@ -32,7 +36,12 @@ class Functions:
 
     def not_a_macro(self, name: str) -> Observation:
         if not any(row[2] == name and row[0] == "system" for row in self._catalog):
-            return BUILTIN if _SYNTAX.fullmatch(name) else MISSING
+            if _SYNTAX.fullmatch(name):
+                return BUILTIN
+            if self._is_fresh:
+                return MISSING
+            self._list()  # An extension may have been loaded since.
+            return self.not_a_macro(name)
         # The catalog shows a function that a plugin registered from Python as DuckDB's own.
         if self._plugins and name not in _shipped():
             return Observation(Form.UNKNOWN, problem="a plugin may define it, outside SQL")
@@ -55,15 +64,21 @@ class Functions:
                 macros[Subject("function", database, schema, name)].append((kind, parameters, body))
         return dict(macros)
 
-    @cached_property
+    @property
     def _catalog(self) -> list[Any]:
+        if not self._listing:
+            self._list()
+        return self._listing
+
+    def _list(self) -> None:
         rows = self._cursor.execute(
             """select distinct database_name, schema_name, function_name, internal, function_type,
                 case when not internal then (parameters, parameter_types)::varchar end,
                 case when not internal then macro_definition end
             from duckdb_functions()"""
         ).fetchall()
-        return [(*map(str.lower, row[:3]), *row[3:]) for row in rows]
+        self._listing[:] = [(*map(str.lower, row[:3]), *row[3:]) for row in rows]
+        self._is_fresh = True
 
 
 @cache

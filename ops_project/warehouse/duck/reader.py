@@ -32,12 +32,16 @@ _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 class Reader:
     def __init__(
-        self, cursor: Any, budget: Budget, definitions: Definitions, plugins: bool = False
+        self,
+        cursor: Any,
+        budget: Budget,
+        definitions: Definitions,
+        functions: Functions | None = None,
     ) -> None:
         self._cursor = cursor
         self._budget = budget
         self._definitions = definitions
-        self._functions = Functions(cursor, plugins)
+        self._functions = functions or Functions(cursor, False, [])
         self._views: dict[Subject, str | None] = {}
         self._views_asked: set[str] = set()
         self._spellings: dict[Subject, Subject] = {}

@@ -28,6 +28,7 @@ class DuckWarehouse(ObservingWarehouse):
         self._plugins = isinstance(setting.target, DuckTarget) and setting.target.plugins
         self._side_effects = False
         self._wrote = False
+        self._functions: list[Any] = []
 
     def _observe(self, subjects: list[Subject]) -> Seen:
         seen = self._today() if TODAY in subjects else {}
@@ -58,6 +59,8 @@ class DuckWarehouse(ObservingWarehouse):
 
     def wrote(self, subjects: Collection[Subject] | None) -> None:
         self._wrote = True
+        if subjects is None or any(subject.kind == "function" for subject in subjects):
+            self._functions = []
         if not self._memory:
             return
         if subjects is not None and not self._side_effects:
@@ -79,17 +82,22 @@ class DuckWarehouse(ObservingWarehouse):
                     self._carry_over(self._memory)
         finally:
             self._connector.close()
+            self._functions = []
         if self._memory:
             self._memory.save()
         super().close()
 
     def _look(self, cursor: Any, subjects: list[Subject]) -> Seen:
+        from ops_project.warehouse.duck.functions import Functions
         from ops_project.warehouse.duck.reader import Reader
 
         memory = self._memory
         known = memory.recall(subjects) if memory else {}
         writes = memory.writes if memory else 0
-        reader = Reader(cursor, self.budget, self.definitions, self._plugins)
+        # Listing functions takes longer than building a small model.
+        only_writer = self.exclusive and self._connector.attached
+        functions = Functions(cursor, self._plugins, self._functions if only_writer else [])
+        reader = Reader(cursor, self.budget, self.definitions, functions)
         seen = reader.observe([each for each in subjects if each not in known])
         if memory:
             memory.keep(seen, writes)
