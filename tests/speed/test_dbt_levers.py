@@ -45,7 +45,8 @@ _FILES = {
             '{{ local_md5(context.keys() | sort | join ~ dbt | sort | join) }}' as names,
             '{{ builtins | length }} {{ exceptions | length }}' as sizes,
             '{{ found.rows | map("join", "/") | join(" ") if execute }}' as found""",
-    "models/mocked.sql": "select {{ kit.label() }} as label, {{ dbt.current_timestamp() }} is null as no",
+    "models/mocked.sql": """
+        select {{ kit.label() }} as label, {{ dbt.current_timestamp() }} is null as no""",
     "models/bad_sql.sql": "select no_such_column from {{ ref('kinds') }}",
     "models/bad_call.sql": "{{ no_such_macro() if execute }} select 1",
     "models/refusing.sql": "{{ exceptions.raise_compiler_error('no') if execute }} select 1",
@@ -59,7 +60,9 @@ _FILES = {
               - name: id
                 data_tests:
                   - unique
-                  - at_least: {arguments: {least: "{{ var('least', 2) }}"}, config: {severity: warn}}
+                  - at_least:
+                      arguments: {least: "{{ var('least', 2) }}"}
+                      config: {severity: warn}
                   - relationships: {arguments: {to: "ref('kinds')", field: id}}
         unit_tests:
           - name: overridden

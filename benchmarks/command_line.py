@@ -1,0 +1,99 @@
+"""Benchmarks of the command line."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from uuid import uuid4
+
+from benchmarks.bench import Bench
+from benchmarks.figures import Row, Sample
+from benchmarks.measuring import measure
+from ops_project.project.loading import load_project
+from ops_project.project.state import open_project_ledger
+
+_RUNS = 10_000
+_ROWS = (2_000_000, 20_000_000)
+
+
+def first(bench: Bench) -> Iterator[Sample]:
+    """With no cache, partial parse or table to start from."""
+    for _ in range(bench.slow_repeats):
+        ours = bench.first_build("dbt-ops")
+        theirs = bench.first_build("dbt") if bench.with_baselines else None
+        yield Row("First build", "`dbt build`", 1.5), ours.seconds, theirs and theirs.seconds
+        memory = Row("Its peak memory", "`dbt build`", 0.8, "MB")
+        yield memory, ours.megabytes, theirs and theirs.megabytes
+
+
+def idle(bench: Bench) -> Iterator[Sample]:
+    row = Row("`build`, nothing changed", "the recipe", 3 if bench.server else 10)
+    for _ in range(bench.repeats):
+        yield row, bench.build(expect_work=False).seconds, _recipe(bench)
+
+
+def changed(bench: Bench) -> Iterator[Sample]:
+    row = Row("`build`, one source changed", "the recipe", 3)
+    if bench.with_baselines and not (bench.theirs.path / "previous").exists():
+        bench.recipe()
+    for _ in range(bench.repeats):
+        bench.ours.land()
+        if bench.with_baselines:
+            bench.theirs.land()
+        yield row, bench.build(expect_work=True).seconds, _recipe(bench)
+
+
+def edited(bench: Bench) -> Iterator[Sample]:
+    row = Row("`build`, one model edited", "`dbt build -s MODEL+`")
+    model = f"rpt_{bench.ours.domains[0].name}_comparison"
+    for copy in (bench.ours, bench.theirs) if bench.with_baselines else (bench.ours,):
+        copy.project.write("original.sql", (copy.path / f"models/marts/{model}.sql").read_text())
+    for limit in range(1000, 1000 + bench.repeats):
+        for copy in (bench.ours, bench.theirs) if bench.with_baselines else (bench.ours,):
+            sql = (copy.path / "original.sql").read_text()
+            copy.project.write(f"models/marts/{model}.sql", f"{sql} limit {limit}")
+        theirs = bench.dbt("build", "-s", f"{model}+").seconds if bench.with_baselines else None
+        yield row, bench.build(expect_work=True).seconds, theirs
+
+
+def commands(bench: Bench) -> Iterator[Sample]:
+    """Every other command, with nothing left to build."""
+    bench.ops("deploy")
+    every = ("--help", "build --help", "plan", "run", "test", "refresh", "retry", "coverage")
+    for command in (*every, "report", "deploy", "ci --target ci"):
+        bench.ops(*command.split())
+        for _ in range(bench.repeats):
+            yield Row(f"`{command}`"), bench.ops(*command.split()).seconds, None
+
+
+def history(bench: Bench) -> Iterator[Sample]:
+    """The last run's report is stored again and again, as that many runs would store theirs."""
+    bench.build(expect_work=False)
+    before = [bench.ops("plan").seconds for _ in range(bench.repeats)]
+    project = load_project(bench.ours.project.location)
+    with open_project_ledger(project) as ledger:
+        report = ledger.last_run(project.target.warehouse)
+        assert report
+        for _ in range(_RUNS):
+            ledger.save_run(project.target.warehouse, replace(report, run_id=str(uuid4())))
+    row = Row(f"`plan` after {_RUNS:,} runs", "`plan` before them", 0.9)
+    for seconds in before:
+        yield row, bench.ops("plan").seconds, seconds
+
+
+def large(bench: Bench) -> Iterator[Sample]:
+    """`plan` has to read all of a source that has just grown."""
+    copy = replace(bench, size=10, _built={}).ours
+    loaded = 0
+    for rows in _ROWS:
+        copy.land(rows - loaded)
+        loaded = rows
+        for _ in range(bench.repeats):
+            copy.land()
+            measured = measure(copy.path, "dbt-ops", "plan")
+            if "budget" in measured.output:
+                raise RuntimeError(f"{rows:,} rows were not read within the budget")
+            yield Row(f"`plan`, a source of {rows:,} rows changed"), measured.seconds, None
+            yield Row(f"Its peak memory at {rows:,}", unit="MB"), measured.megabytes, None
+
+
+def _recipe(bench: Bench) -> float | None:
+    return bench.recipe() if bench.with_baselines else None

@@ -1,0 +1,97 @@
+"""Storage for events: a file for each run, and an index of asset events."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dagster._core.event_api import EventLogCursor
+from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME
+from sqlalchemy import Connection, Engine, inspect
+
+from ops_project.orchestration.storage.engines import is_set_up, is_tested, open_engine
+
+_OPEN_SHARDS = 8
+_POLL_SECONDS = 0.25
+
+
+class EventLogStorage(SqliteEventLogStorage):
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        self._engines: dict[str, Engine] = {}
+        self._known: set[tuple[str, str]] = set()
+        self._watching: dict[tuple[str, Any], threading.Event] = {}
+        super().__init__(base_dir, inst_data)
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> SqliteEventLogStorage:
+        return (cls if is_tested() else SqliteEventLogStorage)(config_value["base_dir"], inst_data)
+
+    def has_table(self, table_name: str) -> bool:
+        def look() -> bool:
+            return inspect(self._engine(INDEX_SHARD_NAME)).has_table(table_name)
+
+        return self._has(("table", table_name), look)
+
+    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
+        """By polling: Dagster watches the file, which a commit no longer touches at once."""
+        self.end_watch(run_id, callback)
+        ended = self._watching[run_id, callback] = threading.Event()
+        args = (run_id, cursor, callback, ended)
+        threading.Thread(target=self._poll, args=args, name="event-watch", daemon=True).start()
+
+    def end_watch(self, run_id: str, handler: Any) -> None:
+        if ended := self._watching.pop((run_id, handler), None):
+            ended.set()
+
+    def wipe(self) -> None:
+        self._close_shards()
+        super().wipe()
+
+    def dispose(self) -> None:
+        for run_id, handler in list(self._watching):
+            self.end_watch(run_id, handler)
+        self._close_shards()
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[Connection]:
+        with self._engine(shard).begin() as connection:
+            yield connection
+
+    def _has_asset_key_col_on_connection(self, conn: Connection, column_name: str) -> bool:
+        look = super()._has_asset_key_col_on_connection
+        return self._has(("column", column_name), lambda: look(conn, column_name))
+
+    def _has(self, part: tuple[str, str], look: Callable[[], bool]) -> bool:
+        """Dagster asks for each event. Only a yes is kept, since a migration may add the part."""
+        if part not in self._known and look():
+            self._known.add(part)
+        return part in self._known
+
+    def _engine(self, shard: str) -> Engine:
+        with self._db_lock:
+            engine = self._engines.pop(shard, None)
+            if engine is None:
+                path = self.path_for_shard(shard)
+                engine = open_engine(path)
+                if not is_set_up(path):
+                    self._initdb(engine)
+            self._engines[shard] = engine
+            if len(self._engines) > _OPEN_SHARDS:
+                self._engines.pop(next(iter(self._engines))).dispose()
+            return engine
+
+    def _close_shards(self) -> None:
+        with self._db_lock:
+            while self._engines:
+                self._engines.popitem()[1].dispose()
+
+    def _poll(self, run_id: str, cursor: str | None, callback: Any, ended: threading.Event) -> None:
+        while not ended.wait(_POLL_SECONDS):
+            try:
+                for record in self.get_records_for_run(run_id, cursor).records:
+                    cursor = str(EventLogCursor.from_storage_id(record.storage_id))
+                    callback(record.event_log_entry, cursor)
+            except Exception:
+                logging.exception("Could not pass on the events of run %s.", run_id)
