@@ -10,10 +10,11 @@ _PASSWORD = re.compile(r"://[^:/@]*:([^/]*)@|[?&]\w*(?:pass|token|key|secret)\w*
 _TOKEN = re.compile(r"(?=[\w%-]*\d)[\w%-]{16,}")
 
 
-def register_passwords(url: str) -> None:
+def register_passwords(url: str) -> str:
     """Those that `${NAME}` stands for too."""
     for match in _PASSWORD.findall(os.path.expandvars(url)):
         _register(*match)
+    return url
 
 
 def register_channel(url: str) -> str:

@@ -51,8 +51,8 @@ def resume(
     done = _succeeded(last, records.values())
     if earlier and attempted:
         done |= set(earlier) - set(attempted)
-    left = (set(ids) - done) | _changed_since(graph, last, planned, records.values())
-    left = (left | graph.descendants(left)).intersection(ids)
+    changed = _changed_since(graph, last, planned, records.values())
+    left = (set(ids) - done) | (changed | graph.descendants(changed)).intersection(ids)
     if not left:  # A hook failed, and dbt runs hooks only around some node.
         request = ordinary
         left = {o.unique_id for o in planned if o.action is Action.REUSE} or set(ids[-1:])

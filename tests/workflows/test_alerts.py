@@ -39,7 +39,7 @@ def test_one_alert_for_an_incident_and_one_for_its_end(
         assert part in alert["message"]
     [mail] = mailbox.received
     assert mail["Subject"] == alert["title"]
-    assert "&lt;b&gt;*****" in mail.get_body(("html",)).get_content()
+    assert (mail.get_content_type(), "<b>*****" in mail.get_content()) == ("text/plain", True)
 
     shop.ops("build", "-s", "stores").ok()
     assert webhook.take() == []
@@ -60,8 +60,8 @@ def test_a_hold_is_told_once_and_so_is_a_run_that_cannot_start(shop: DbtProject,
     shop.call(build, below)
     shop.call(build, below)
     [alert] = webhook.take()
-    assert alert["title"] == "shop (dev): model totals is held"
-    assert "unique_orders_id" in alert["message"]
+    assert alert["title"] == "shop (dev): test unique_orders_id failed"
+    assert "Owner: sales@example.com" in alert["message"]
 
     shop.write("models/broken.sql", "select * from {{ ref('nothing') }}")
     refused(shop.ops("refresh"))

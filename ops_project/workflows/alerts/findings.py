@@ -1,13 +1,13 @@
 """What a run, a freshness check or a deadline says is wrong or well, in an alert's words."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import quote
 
 from ops_project.engine.request import RunRequest
 from ops_project.errors import OpsError
-from ops_project.planning.decision import Action, Reason
+from ops_project.planning.decision import Action
 from ops_project.planning.digest import digest
 from ops_project.planning.graph import Graph, Node
 from ops_project.planning.outcome import Outcome, RunReport, SourceAge
@@ -26,8 +26,6 @@ class Problem:
     """What is wrong, such as "model orders"."""
     verb: str
     text: str
-    causes: frozenset[str] = frozenset()
-    """It is no news while one of these has an incident."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,6 @@ def of_run(project: Project, report: RunReport, link: str | None, *, failures: b
     problems = {o.unique_id: _failure(graph, o) for o in outcomes if o.failed}
     if report.errors:
         problems[_HOOKS] = Problem("the run", "failed", _error_line("\n".join(report.errors)))
-    elif not problems and (held := [o for o in outcomes if o.reason is Reason.TEST_FAILED]):
-        problems.update(_holds(graph, held))
     ran = (Action.BUILD, Action.REUSE)
     well = {o.unique_id for o in outcomes if o.action in ran and not o.failed}
     if outcomes and not report.errors:
@@ -117,20 +113,6 @@ def of_start(
 def _failure(graph: Graph, outcome: Outcome) -> Problem:
     error = outcome.message or outcome.detail
     return _problem(graph, graph[outcome.unique_id], "failed", error)
-
-
-def _holds(graph: Graph, held: list[Outcome]) -> dict[str, Problem]:
-    """A run that is red only because of a test that failed in an earlier one."""
-    ids = {outcome.unique_id for outcome in held}
-    problems = {}
-    for outcome in held:
-        node = graph[outcome.unique_id]
-        if not (node.is_test or ids.intersection(node.parents)):
-            below = (child for id in graph.ancestors([node.id]) for child in graph.children[id])
-            tests = frozenset(id for id in below if graph[id].is_test)
-            problem = _problem(graph, node, "is held", outcome.detail)
-            problems[node.id] = replace(problem, causes=tests)
-    return problems
 
 
 def _problem(graph: Graph, node: Node, verb: str, error: str) -> Problem:

@@ -11,7 +11,7 @@ from ops_project.workflows.alerts.channels import DEADLINE_SECONDS, Message, del
 from ops_project.workflows.alerts.findings import Findings, Problem
 
 _MOST_DESCRIBED = 10
-_LOCK_SECONDS = 3 * DEADLINE_SECONDS
+_LOCK_SECONDS = 12 * DEADLINE_SECONDS
 
 
 def announce(location: Location, config: OpsConfig, found: Findings) -> None:
@@ -21,11 +21,7 @@ def announce(location: Location, config: OpsConfig, found: Findings) -> None:
     ):
         incidents: dict[str, Any] = ledger.get(found.scope, "open") or {}
         closed = {key: incidents.pop(key) for key in list(incidents) if _is_over(key, found)}
-        opened = {
-            key: problem
-            for key, problem in found.problems.items()
-            if key not in incidents and problem.causes.isdisjoint(incidents)
-        }
+        opened = {key: new for key, new in found.problems.items() if key not in incidents}
         messages = []
         if closed:
             messages.append(_recovery(found, closed, still_open=len(incidents) + len(opened)))
