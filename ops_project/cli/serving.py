@@ -45,7 +45,7 @@ def serve(args: Sequence[str], host: str, port: int, ready: Callable[[], None]) 
     )
     assert child.stdin and child.stdout
     # Every descendant inherits this pipe, so the relay ends when the last of them has.
-    relay = threading.Thread(target=_relay, args=(child.stdout,), daemon=True)
+    relay = threading.Thread(target=_relay, args=(child.stdout, asked), daemon=True)
     relay.start()
     try:
         announced = False
@@ -55,6 +55,8 @@ def serve(args: Sequence[str], host: str, port: int, ready: Callable[[], None]) 
             relay.join(_POLL_SECONDS)
     finally:
         child.stdin.close()
+        if asked:
+            _tell("Stopping Dagster and any run in progress.")
         if child.poll() is not None:
             _signal_group(child.pid, signal.SIGINT)
         for _ in range(int(_GRACE_SECONDS / _POLL_SECONDS)):
@@ -65,10 +67,16 @@ def serve(args: Sequence[str], host: str, port: int, ready: Callable[[], None]) 
     return bool(asked)
 
 
-def _relay(lines: Iterable[bytes]) -> None:
+def _relay(lines: Iterable[bytes], asked_to_stop: Sequence[int]) -> None:
     for line in lines:
-        with suppress(OSError):  # The terminal has gone; Dagster must still not block.
-            say(line.decode(errors="replace").rstrip(), err=True)
+        # From then on, each process only reports its own interruption.
+        if not asked_to_stop:
+            _tell(line.decode(errors="replace").rstrip())
+
+
+def _tell(text: str) -> None:
+    with suppress(OSError):  # The terminal has gone, and there is still work to do.
+        say(text, err=True)
 
 
 def _accepts(host: str, port: int) -> bool:
