@@ -67,7 +67,7 @@ def parse(session: DbtSession, database: str, folder: Path) -> DbtProject:
 
     projects = [p for name, p in config.load_dependencies().items() if name not in book.internal]
     return DbtProject(
-        name=config.project_name,
+        name=str(config.project_name),  # dbt's own subclass would make loading the cache import dbt
         dbt_version=manifest.metadata.dbt_version,
         nodes=nodes,
         selectors={n: s.get("description") or "" for n, s in config.manifest_selectors.items()},

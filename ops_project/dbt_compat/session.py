@@ -68,8 +68,9 @@ class DbtSession:
         return self._stage(lambda invocation: invocation.adapter)
 
     def _stage(self, read: Callable[["Invocation"], T]) -> T:
+        invocation = self.invocation  # First, so that it is `_start` that imports dbt.
         with self._lock, explained():
-            return read(self.invocation)
+            return read(invocation)
 
     def _start(self) -> "Invocation":
         from ops_project.dbt_compat.versions import dbt_version, require_supported
