@@ -20,7 +20,8 @@ BY_VARS = """
     {% endif %}
 """
 BY_BATCH = f"""
-    {{{{ config(materialized='incremental', incremental_strategy='microbatch', unique_key='day',
+    {{{{ config(materialized='incremental', incremental_strategy='microbatch',
+              unique_key='day' if target.type == 'postgres' else none,
               event_time='day', batch_size='day', begin='{DAYS[0]}') }}}}
     select * from {{{{ ref('events') }}}}
 """

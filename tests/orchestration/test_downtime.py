@@ -108,4 +108,6 @@ def test_a_run_that_could_not_alert_for_itself_is_alerted_on(site: Site, webhook
     (alert,) = notice("typo")
     assert "selects nothing" in str(alert)
     site.project.sql("drop table raw.t")
-    assert len(notice("build_all")) == 1
+    # This one alerts for itself, and the sensor adds nothing.
+    (alert,) = (told for told in notice("build_all") if told["type"] == "failure")
+    assert "a failed" in alert["title"]
