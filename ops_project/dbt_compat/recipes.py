@@ -11,7 +11,7 @@ from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_nam
 
 from ops_project.dbt_compat.versions import dbt_version, minor_of
 from ops_project.planning.digest import digest
-from ops_project.planning.jinja import Macro, MacroIndex, Reach, without_jinja_comments
+from ops_project.planning.jinja import CLOCK_NAMES, Macro, MacroIndex, Reach, without_jinja_comments
 
 # These describe a node or say when it runs. They do not shape what it holds.
 _COSMETIC = frozenset(
@@ -20,6 +20,8 @@ _COSMETIC = frozenset(
 _HOOKS = ("pre-hook", "post-hook")
 _NAMING_MACROS = ("generate_schema_name", "generate_alias_name", "generate_database_name")
 _PER_PARSE = ("created_at", "root_path", "build_path", "compiled_path", "checksum", "depends_on")
+# The time zone counts too, but only for those that read a timestamp with one.
+_NEUTRAL_SETTING = re.compile("memory|thread|temp_|checkpoint|timezone|key|secret|token|pass", re.I)
 _ACCUMULATES = re.compile(
     r"\binsert\s+into\b|\bmerge\s+into\b|\bnow\s*\(|current_(?:timestamp|date)|\brandom\s*\(|"
     r"run_started_at|modules\.datetime",
@@ -38,6 +40,7 @@ class Recipe:
     """The names through which its own Jinja looks outside the project."""
     env_vars: frozenset[str]
     """Those that its hooks and materialization name."""
+    hooks_read_clock: bool
     uses_graph: bool
     volatile: str | None
 
@@ -61,7 +64,9 @@ class RecipeBook:
             self._vars,
         )
         self._target = {k: v for k, v in config.to_target_dict().items() if k != "threads"}
-        self._dialect = digest(minor_of(dbt_version()), config.dispatch, config.flags)
+        self._dialect = digest(
+            minor_of(dbt_version()), config.dispatch, config.flags, _session(config)
+        )
         self._compiler = digest(
             dbt_version(),
             version("dbt-ops"),
@@ -112,6 +117,7 @@ class RecipeBook:
             ),
             outside=own.outside,
             env_vars=around.env_vars | (own.env_vars if "given" in data else frozenset()),
+            hooks_read_clock=not around.outside.isdisjoint(CLOCK_NAMES),
             uses_graph="graph" in own.outside | around.outside,
             volatile=self._custom_doubt(config),
         )
@@ -170,6 +176,19 @@ class RecipeBook:
                 }
             )
         return self._graph
+
+
+def _session(config: Any) -> Any:
+    """The profile's settings that can change a query's result, such as DuckDB's null order."""
+    credentials = config.credentials
+    settings = {
+        **(getattr(credentials, "config_options", None) or {}),
+        **(getattr(credentials, "settings", None) or {}),
+    }
+    return (
+        {name: value for name, value in settings.items() if not _NEUTRAL_SETTING.search(name)},
+        [getattr(credentials, name, None) for name in ("external_root", "search_path")],
+    )
 
 
 def _project_vars(config: Any) -> dict[str, dict[str, Any]]:

@@ -27,6 +27,17 @@ from ops_project.planning.jinja import CLOCK_NAMES
 _ANY_BATCH = BatchContext(
     "20000101", datetime(2000, 1, 1, tzinfo=UTC), datetime(2000, 1, 2, tzinfo=UTC)
 )
+# These write to their own relation alone. Others may write anywhere, files included.
+_CONTAINED = (
+    "table",
+    "view",
+    "incremental",
+    "materialized_view",
+    "seed",
+    "snapshot",
+    "function",
+    "test",
+)
 _REPLACING_STRATEGIES = ("insert_overwrite", "replace_where", "microbatch")
 
 
@@ -94,8 +105,11 @@ class Renderer:
             looks_outside=bool(outside or trace.looked or around.looked or self._defers),
             asked_warehouse=trace.looked,
             reads_clock=not outside.isdisjoint(CLOCK_NAMES),
+            hooks_read_clock=recipe.hooks_read_clock,
             volatile=volatile or recipe.volatile,
-            writes_unseen=bool(trace.wrote or around.wrote or is_python or recipe.volatile),
+            writes_unseen=bool(
+                trace.wrote or around.wrote or is_python or node.materialized not in _CONTAINED
+            ),
             inserts_only=_inserts_only(config),
             not_read=self._deferred(node, sql),
             failed=failed,

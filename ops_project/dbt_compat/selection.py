@@ -27,10 +27,6 @@ _TYPES = {
     "run": {NodeType.Model},
     "test": set(TEST_NODE_TYPES),
 }
-# These name something that should exist. The others describe, and may rightly match nothing.
-_NAMING_METHODS = frozenset(
-    {"fqn", "path", "file", "tag", "source", "exposure", "group", "package"}
-)
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,16 @@ class Resolver:
             ids = selection.ids
             if ids is None:
                 ids = selector.get_selected(spec, warn_on_no_nodes=False)
-            unmatched = tuple(dict.fromkeys(selector.unmatched))
+            left_out = [criterion for part in _exclusions(spec) for criterion in criteria(part)]
+            unmatched = tuple(
+                dict.fromkeys(
+                    criterion.raw
+                    if isinstance(criterion.raw, str)
+                    else f"{criterion.method}:{criterion.value}"
+                    for criterion in selector.unmatched
+                    if criterion not in left_out
+                )
+            )
             return Selected(frozenset(ids), self._excluded(spec, types), unmatched)
 
     @cached_property
@@ -144,7 +149,7 @@ def _resource_types(selection: Selection, command: str) -> set[Any]:
 class _Selector(ResourceTypeSelector):
     def __init__(self, graph: Any, manifest: Any, previous: Any, state: State | None) -> None:
         super().__init__(graph, manifest, previous, [])
-        self.unmatched: list[str] = []
+        self.unmatched: list[Any] = []
         self._state = state
 
     def select_included(self, included_nodes: Any, spec: Any) -> set[str]:
@@ -162,6 +167,6 @@ class _Selector(ResourceTypeSelector):
             found |= state.also_modified.intersection(included_nodes)
         if spec.method == "state" and state and spec.value == "unmodified":
             found -= state.also_modified
-        if not found and spec.method in _NAMING_METHODS and spec.value != "*":
-            self.unmatched.append(spec.raw if isinstance(spec.raw, str) else spec.value)
+        if not found and spec.method not in STATE_METHODS and spec.value != "*":
+            self.unmatched.append(spec)
         return found

@@ -67,8 +67,7 @@ def execute(
             gate.save_verified()
             outcomes = tuple(gate.outcomes[id] for id in scope.nodes)
             notes = (*scope.notes, *view_notes(views), *signal_notes(observer.world, outcomes))
-            if not workspace.warehouse.exclusive:
-                _distrust_moved_inputs(workspace, observer, gate)
+            _distrust_moved_inputs(workspace, observer, gate)
             errors = _finish(workspace, executor, gate)
             report = replace(
                 report,
@@ -106,10 +105,11 @@ def _finish(workspace: Workspace, executor: "Executor", gate: Gate) -> list[str]
 
 
 def _distrust_moved_inputs(workspace: Workspace, observer: Observer, gate: Gate) -> None:
-    """A node may have read rows that landed after we looked. Were they deleted again before the
-    next run, its recorded inputs would match although its content does not."""
+    """A node may have read rows that a loader or hook wrote after we looked. Were that undone
+    before the next run, its recorded inputs would match and its content would not."""
     consumed = {subject for case in gate.built for subject in case.present.inputs}
-    observer.forget_deeply(consumed, keeping=workspace.project.graph.builders.keys())
+    if not workspace.warehouse.exclusive:
+        observer.forget_deeply(consumed, keeping=workspace.project.graph.builders.keys())
     observer.ask(consumed, lambda: None)
     for case in gate.built:
         now = observer.present(case.node, case.code).input_values

@@ -29,7 +29,8 @@ class Scope:
 
 def resolve_selection(workspace: Workspace, observer: Observer) -> Selected:
     request, project = workspace.request, workspace.project
-    if not (workspace.state and needs_state(project, request.selection)):
+    stateful = needs_state(project, request.selection)
+    if not (stateful and workspace.state):
         selected = select(project, request.selection, request.command, workspace.dbt)
     else:
         _ = workspace.dbt.manifest
@@ -49,7 +50,7 @@ def resolve_selection(workspace: Workspace, observer: Observer) -> Selected:
         raise OpsError(
             f"{gone[0]} is not in the project", "reload the code location, or select again"
         )
-    if selected.unmatched and not selected.ids:
+    if selected.unmatched and not (selected.ids or stateful):
         raise _nothing_matches(project.graph, selected.unmatched[0])
     return selected
 

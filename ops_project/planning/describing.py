@@ -1,15 +1,19 @@
 """Reduces a node's rendered SQL to the `Code` that decides reuse."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import ANYTHING, TODAY, Code, Reads, Subject
 from ops_project.planning.graph import Kind, Node
-from ops_project.planning.sql.incremental import unsettled
+from ops_project.planning.sql.incremental import Unsettled, unsettled
 from ops_project.planning.sql.normalize import without_comments
 from ops_project.planning.sql.reads import analyze
 from ops_project.planning.target import Target
+
+_SEARCH_PATH = re.compile(r"search_path|^\s*use\s|\bset\s+schema\b", re.IGNORECASE | re.MULTILINE)
+_WRITES_FILES = re.compile(r"\b(?:copy|export)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class Rendering:
     looks_outside: bool = False
     asked_warehouse: bool = False
     reads_clock: bool = False
+    hooks_read_clock: bool = False
     volatile: str | None = None
     writes_unseen: bool = False
     """It runs code whose effects cannot be followed."""
@@ -40,49 +45,26 @@ class Rendering:
 
 def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code:
     where = (target.adapter, target.database)
-    sql = [without_comments(text, target.adapter) for text in rendering.sql]
+    own = frozenset({node.subject} if node.subject else ())
     # A function's body is not a statement. Its readers see it through the warehouse.
     statements = () if node.kind is Kind.FUNCTION else dict.fromkeys(rendering.sql)
     body = [analyze(text, *where) for text in statements]
-    hooks = [analyze(text, *where, in_hook=True) for text in rendering.hooks]
     asked = [analyze(text, *where).reads for text in rendering.queries]
+    around, hook_writes = _hooks(rendering, own, target)
+    drift = _unsettled(node, rendering, target, asked)
 
-    own = frozenset({node.subject} if node.subject else ())
-    writes = frozenset().union(*(analysis.writes for analysis in (*body, *hooks))) - own
-    around = Reads.union(analysis.reads for analysis in hooks)
-    reads = Reads.union(
-        [
-            Reads(volatile=rendering.volatile),
-            node.declared,
-            *(replace(a.reads, subjects=a.reads.subjects - _scratch(writes)) for a in body),
-            Reads(
-                around.subjects - writes, around.volatile and f"has a hook that {around.volatile}"
-            ),
-        ]
-    )
     watches = {s for query in asked if not query.volatile for s in query.subjects}
+    parts = [Reads(volatile=rendering.volatile), node.declared, *(a.reads for a in body), around]
     if node.materialized == "incremental":
         # Its fingerprint is taken again after a build, so that alone could hide such a change.
-        reads = replace(reads, subjects=reads.subjects | watches)
+        parts.append(Reads(frozenset(watches), drift.reason if drift else None))
+    reads = Reads.union(parts)
     reads = replace(reads, subjects=reads.subjects - own - rendering.not_read)
-
-    queried_self = any(not own.isdisjoint(query.subjects) for query in asked)
-    appends = False
-    if _may_not_settle(node, rendering) and node.subject:
-        full, incremental = rendering.sql
-        found = unsettled(
-            full,
-            incremental,
-            node.subject,
-            *where,
-            inserts_only=rendering.inserts_only,
-            queried_self=queried_self,
-        )
-        if found:
-            reads, appends = replace(reads, volatile=reads.volatile or found.reason), found.appends
-
+    if any(map(_SEARCH_PATH.search, rendering.hooks)) and _has_bare_names(reads):
+        reads = replace(reads, volatile=reads.volatile or "has a hook that moves the search path")
     if rendering.reads_clock and not reads.volatile:
         watches.add(TODAY)
+
     shapes: frozenset[Subject] = frozenset()
     if node.is_definition:
         shapes = reads.subjects - {TODAY}
@@ -91,23 +73,61 @@ def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code
             s for s in node.declared.subjects & reads.subjects if s.kind == "relation"
         )
         reads = replace(reads, subjects=reads.subjects - shapes)
+    writes = hook_writes.union(*(analysis.writes for analysis in body)) - own
+    hooks_read_data = any(subject.kind != "function" for subject in around.subjects - own)
+    sql = [without_comments(text, target.adapter) for text in rendering.sql]
     return Code(
         fingerprint=digest(rendering.setting, sql),
         reads=reads,
         shapes=shapes,
         watches=frozenset(watches - reads.subjects - own - rendering.not_read),
-        writes=writes | {ANYTHING} if rendering.writes_unseen or around.volatile else writes,
-        appends=appends and node.volatile is not False,
+        writes=writes | {ANYTHING} if rendering.writes_unseen else writes,
+        appends=bool(drift and drift.appends) and node.volatile is not False,
+        restless=node.is_definition
+        and bool(rendering.volatile or around.volatile or hooks_read_data),
         key=None if rendering.looks_outside or rendering.failed else key,
         env=rendering.env,
     )
 
 
-def _scratch(writes: frozenset[Subject]) -> frozenset[Subject]:
-    """Temporary tables and functions that a hook or header makes for the model's own use."""
-    return frozenset(subject for subject in writes if not subject.schema)
+def _hooks(
+    rendering: Rendering, own: frozenset[Subject], target: Target
+) -> tuple[Reads, frozenset[Subject]]:
+    """What the hooks read, and what they write."""
+    parts, writes = [], set()
+    for text in rendering.hooks:
+        found = analyze(text, target.adapter, target.database, in_hook=True)
+        subjects = found.reads.subjects
+        if len(found.writes) == 1:  # A log table that numbers its own rows is not an input.
+            subjects -= found.writes
+        if own & found.writes:  # Such as a retention rule, which takes more rows each day.
+            in_model = analyze(text, target.adapter, target.database).reads
+            if in_model.volatile or TODAY in in_model.subjects or rendering.hooks_read_clock:
+                subjects |= {TODAY}
+        volatile = found.reads.volatile
+        parts.append(Reads(subjects, volatile and f"has a hook that {volatile}"))
+        writes |= found.writes | ({ANYTHING} if volatile or _WRITES_FILES.search(text) else set())
+    return Reads.union(parts), frozenset(writes)
 
 
-def _may_not_settle(node: Node, rendering: Rendering) -> bool:
+def _unsettled(
+    node: Node, rendering: Rendering, target: Target, asked: list[Reads]
+) -> Unsettled | None:
     replaces_rows = node.is_microbatch or node.full_refresh is True
-    return node.materialized == "incremental" and len(rendering.sql) == 2 and not replaces_rows
+    is_incremental = node.materialized == "incremental" and len(rendering.sql) == 2
+    if not (is_incremental and node.subject) or replaces_rows:
+        return None
+    full, incremental = rendering.sql
+    return unsettled(
+        full,
+        incremental,
+        node.subject,
+        target.adapter,
+        target.database,
+        inserts_only=rendering.inserts_only,
+        queried_self=any(node.subject in query.subjects for query in asked),
+    )
+
+
+def _has_bare_names(reads: Reads) -> bool:
+    return any(subject.kind == "relation" and not subject.schema for subject in reads.subjects)

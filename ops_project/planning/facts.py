@@ -24,6 +24,7 @@ class Subject(NamedTuple):
 
 
 TODAY = Subject("date", "", "", "the date")
+ZONE = Subject("date", "", "", "the time zone")
 ANYTHING = Subject("relation", "", "", "")
 
 
@@ -93,6 +94,8 @@ class Code:
     """Relations other than its own that its hooks or Jinja write to, or `ANYTHING`."""
     appends: bool = False
     """An incremental that adds rows on every run."""
+    restless: bool = False
+    """A view or function whose very creation, hooks included, may go differently each time."""
     key: str | None = None
     """What it was compiled from. None when its Jinja looks outside and must be compiled again."""
     env: Mapping[str, str] = field(default_factory=dict)

@@ -124,7 +124,8 @@ class MacroIndex:
         }
         if builtin:
             flags = frozenset({"flags"}) if "macro should_full_refresh" in text else frozenset()
-            return Reach(outside=flags), frozenset(callees)
+            named = frozenset(name for _, name in _VAR.findall(text))
+            return Reach(vars=named, outside=flags), frozenset(callees)
         if "{" not in text:
             return Reach(names=words), frozenset()
         vars = [name for _, name in _VAR.findall(text)]

@@ -152,8 +152,10 @@ def _doubted(node: Node, code: Code, present: Present, reads: list[Subject]) -> 
     if node.volatile:
         return _build(Reason.VOLATILE, "it is declared volatile")
     if node.volatile is None:
-        if code.reads.volatile and not node.is_definition:
-            return _build(Reason.VOLATILE, f"it {code.reads.volatile}")
+        if code.restless or (code.reads.volatile and not node.is_definition):
+            return _build(
+                Reason.VOLATILE, f"it {code.reads.volatile or 'has a hook that reads data'}"
+            )
         if volatile := next((v.volatile for v in versions if v.volatile), None):
             return _build(Reason.VOLATILE, volatile)
     if not present.shapes.pending:

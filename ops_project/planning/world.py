@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ops_project.planning.digest import digest
-from ops_project.planning.facts import Code, Form, Observation, Reads, Subject
+from ops_project.planning.facts import ZONE, Code, Form, Observation, Reads, Subject
 from ops_project.planning.graph import Graph, Kind, Node
 from ops_project.planning.record import Record
+
+_READS_ZONE = Reads(frozenset({ZONE}))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,10 +148,12 @@ class World:
         return f"{subject.kind} {subject}" if subject.kind in ("file", "function") else str(subject)
 
     def _definition(self, subject: Subject) -> Reads | None:
-        """What a view or function reads, as the warehouse holds it: never from the checkout."""
+        """What its readers read through it, as the warehouse holds it: never from the checkout."""
         seen = self.observations[subject]
         if seen.form is not Form.DERIVED:
-            return None
+            # Which day a moment falls on depends on the reader's time zone.
+            zoned = any("with time zone" in kind.lower() for _, kind in seen.columns or ())
+            return _READS_ZONE if zoned else None
         node = self.graph.builders.get(subject)
         record = self.records.get(node.record_key) if node and node.is_view else None
         if record and record.code and record.status == "success" and record.output == seen.token:

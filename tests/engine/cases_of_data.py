@@ -222,6 +222,15 @@ CASES = [
         only="duckdb",
     ),
     Case(
+        "an external model's file is rewritten, and overwritten by hand",
+        {
+            "x": "{{ config(materialized='external', location='@x.csv') }} select * from $t",
+            "b": "select * from $x",
+        },
+        [Step("x b", APPEND), Step("x b", files={"./@x.csv": "id,kind,amount\n9,z,9\n"})],
+        only="duckdb",
+    ),
+    Case(
         "a materialized view is refreshed only for new rows",
         {
             "m": "{{ config(materialized='materialized_view') }} select * from $t",

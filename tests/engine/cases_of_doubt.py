@@ -58,7 +58,10 @@ CASES = [
     ),
     Case(
         "the SQL holds the run's id or start",
-        {"a": "select '{{ invocation_id }}' as x", "b": "select '{{ run_started_at }}' as x"},
+        {
+            "a": "select '{{ invocation_id }}' as x",
+            "b": VIEW + "select '{{ run_started_at }}' as x",
+        },
         [Step(reasons={"a": "volatile", "b": "volatile"})],
         always="a b",
         unequal="a b",

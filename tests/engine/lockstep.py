@@ -127,10 +127,9 @@ class Lockstep:
         twin.dbt("build")
         twin_round = (contents(twin), statuses(twin))
         again = ours.ops("build", "--json").nodes
-        twin_relations = [n for n in again.values() if n["action"] == "build"]
-        if twin_relations:  # What appends on every run must do so equally often.
-            ids = (n["unique_id"].split(".") for n in twin_relations)
-            twin.dbt("run", "-s", "none", *(id[2] for id in ids if id[0] == "model"))
+        # What appends on every run must do so equally often.
+        if redone := _built(again, ""):
+            twin.dbt("run", "-s", *redone)
         return Round(nodes, again, tables, *twin_round)
 
 

@@ -19,7 +19,7 @@ def slow_once(project, model):
         "duckdb": "select sum(i) from raw.slow, range(1000000000000) r(i)",
         "postgres": "select pg_sleep(300) from raw.slow",
     }[project.adapter]
-    hook = f"{{{{ log('hanging', info=true) }}}} {hang}"
+    hook = f"{{{{ log('hanging', info=true) if model.compiled }}}} {hang}"
     project.configure({"models": {"+materialized": "table", "shop": {model: {"+post-hook": hook}}}})
 
 
@@ -71,7 +71,7 @@ def test_three_runs_at_once_build_each_node_once(shop):
 
 def paused_run(pg):
     """A run that stops just before b reads its input, until the returned connection closes."""
-    hook = "{{ log('paused', info=true) }} lock table raw.gate"
+    hook = "{{ log('paused', info=true) if model.compiled }} lock table raw.gate"
     pg.configure({"models": {"+materialized": "table", "shop": {"b": {"+pre-hook": hook}}}})
     pg.sql("create table if not exists raw.gate (x int)")
     gate = pg.server.connect(pg.database)

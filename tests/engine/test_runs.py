@@ -132,6 +132,16 @@ def test_a_source_that_a_model_builds_is_read_after_it(shop):
     assert len(shop.rows("a")) == 3
 
 
+def test_a_hook_that_empties_an_inbox_has_it_as_an_input(duck):
+    duck.sql("create table raw.inbox (id int)")
+    move = "insert into raw.t select * from raw.inbox; delete from raw.inbox"
+    duck.write("models/a.sql", f"{{{{ config(pre_hook='{move}') }}}}" + FROM_SOURCE)
+    build(duck)
+    duck.sql("insert into raw.inbox values (3)")
+    assert build(duck) == {"a": "build"}
+    assert len(duck.rows("a")) == 3
+
+
 def test_losing_the_ledger_costs_one_build(duck):
     duck.write("models/a.sql", FROM_SOURCE)
     build(duck)

@@ -8,6 +8,7 @@ from ops_project.engine.survey import survey
 from tests.engine.helpers import FROM_SOURCE, actions, build, from_model, later
 
 HOUR, DAY = 3600, 86400
+RETENTION = "delete from {{ this }} where day < current_date - 30"
 
 
 def lagged(hours, updates_on="any"):
@@ -56,7 +57,6 @@ def test_current_date_builds_once_a_day(shop):
         if shop.server:
             shop.sql(f"alter database {shop.database} set timezone = '{zone}'")
         else:
-            shop.env["TZ"] = zone
             profile = yaml.safe_load((shop.path / "profiles.yml").read_text())
             profile["shop"]["outputs"]["dev"]["settings"] = {"TimeZone": zone}
             shop.write("profiles.yml", profile)
@@ -64,12 +64,18 @@ def test_current_date_builds_once_a_day(shop):
     shop.write("models/v.sql", "{{ config(materialized='view') }} select current_date as today")
     shop.write("models/a.sql", from_model("v")).write("models/z.sql", FROM_SOURCE)
     shop.write("models/b.sql", "select current_date as today")
+    shop.sql("create table raw.moments as select timestamptz '2020-01-01 00:00+00' as moment")
+    shop.write("models/local.sql", "select moment::date as day from raw.moments")
+    shop.configure(
+        {"models": {"+materialized": "table", "shop": {"kept": {"+post-hook": RETENTION}}}}
+    )
+    shop.write("models/kept.sql", "select date '2020-01-01' as day")
     move_to("Pacific/Pago_Pago")
     build(shop)
     assert set(build(shop).values()) == {"reuse"}
     move_to("Pacific/Kiritimati")
     assert {"model.shop.a", "model.shop.b"} <= set(shop.call(survey, shop.location).due)
-    assert build(shop) == {"v": "reuse", "a": "build", "b": "build", "z": "reuse"}
+    assert shop.ops("build", "--json").ok().names("build") == {"a", "b", "local", "kept"}
 
 
 def day(ago):

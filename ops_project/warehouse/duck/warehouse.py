@@ -2,13 +2,14 @@
 
 import os
 import sys
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ops_project.planning.facts import TODAY, Form, Observation, Subject
+from ops_project.planning.facts import TODAY, ZONE, Form, Observation, Subject
 from ops_project.warehouse.duck.connecting import Connector
 from ops_project.warehouse.duck.memory import Memory
 from ops_project.warehouse.identity import DuckTarget
@@ -32,12 +33,19 @@ class DuckWarehouse(ObservingWarehouse):
 
     def _observe(self, subjects: list[Subject]) -> Seen:
         seen = self._today() if TODAY in subjects else {}
+        if ZONE in subjects:
+            zone = getattr(self.setting.target, "timezone", None) or repr(
+                (time.tzname, time.timezone)
+            )
+            seen[ZONE] = Observation(Form.STORED, zone)
         memory, attached = self._memory, self._connector.attached
         if memory and not attached:
             if not os.path.exists(str(self.setting.target.file)):
                 return self._without_a_file([s for s in subjects if s not in seen], memory) | seen
             if self.setting.target.plain:
-                seen |= {s: _DETACHED for s in subjects if s != TODAY and not memory.covers(s)}
+                seen |= {
+                    s: _DETACHED for s in subjects if s.kind != "date" and not memory.covers(s)
+                }
             memory.check_outside()
         wanted = [each for each in subjects if each not in seen]
         known = memory.recall(wanted) if memory and (attached or memory.stands()) else {}

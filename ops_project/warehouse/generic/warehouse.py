@@ -11,7 +11,7 @@ from typing import Any
 from ops_project.dbt_compat.adapter_metadata import connect_now
 from ops_project.errors import OpsError
 from ops_project.planning.digest import digest
-from ops_project.planning.facts import TODAY, Form, Observation, Reads, Subject
+from ops_project.planning.facts import TODAY, ZONE, Form, Observation, Reads, Subject
 from ops_project.planning.sql.names import fold
 from ops_project.warehouse import cache
 from ops_project.warehouse.generic import cloud, local
@@ -55,6 +55,8 @@ class GenericWarehouse(ObservingWarehouse):
         for subject in subjects:
             if subject == TODAY:
                 tasks.append(([TODAY], _today))
+            elif subject == ZONE:  # There is no common way to ask for it.
+                seen[subject] = Observation(Form.STORED, "the warehouse's own")
             elif not self._vendor.standard_strings and re.search(r"""['"`\\]""", "".join(subject)):
                 seen[subject] = _unknown("its name has a quote or a backslash")
             elif subject.kind == "relation" and not subject.schema:

@@ -31,7 +31,8 @@ from ops_project.warehouse.setting import Setting
 _MOMENT = """
 select case when not pg_is_in_recovery() then concat_ws(' ', txid_current_snapshot(),
         extract(epoch from pg_postmaster_start_time()), current_user, current_schemas(true)) end,
-    current_date::text, current_database()::text, current_schemas(true)::text[]
+    current_date::text, current_setting('TimeZone'), current_database()::text,
+    current_schemas(true)::text[]
 """
 _ELSEWHERE = Observation(Form.UNKNOWN, problem="it is in another database")
 _SEQUENCE = Observation(Form.DERIVED, "sequence", reads=Reads(volatile="reads a sequence"))
@@ -42,6 +43,7 @@ _ROTATION_ROWS_PER_SECOND = 100_000
 class _Moment(NamedTuple):
     signal: str | None
     today: str
+    zone: str
     database: str
     path: list[str]
 
@@ -61,8 +63,10 @@ class PostgresWarehouse(ObservingWarehouse):
             now = _Moment(*self._server.rows(_MOMENT)[0])
             earlier = self._memory.recall(subjects)
             for subject in subjects:
-                if subject == TODAY:
-                    seen[subject] = Observation(Form.STORED, now.today)
+                if subject.kind == "date":
+                    seen[subject] = Observation(
+                        Form.STORED, now.today if subject == TODAY else now.zone
+                    )
                 elif subject.database not in ("", now.database, self.setting.target.database):
                     seen[subject] = _ELSEWHERE
                 elif now.signal and subject in earlier and earlier[subject].signal == now.signal:
