@@ -9,7 +9,7 @@ RUN apt-get update \
 
 # dagster-k8s is for the Helm chart. Add your warehouse's adapter here, such as dbt-snowflake.
 ARG PACKAGES="dagster-k8s"
-COPY pyproject.toml constraints.txt LICENSE README.md /src/
+COPY pyproject.toml constraints.txt LICENSE README* /src/
 COPY ops_project /src/ops_project
 COPY dbt_project /src/dbt_project
 RUN pip install --no-cache-dir -c /src/constraints.txt "/src[postgres,celery]" ${PACKAGES}

@@ -27,6 +27,8 @@ _NODE_ID_OR_DIGEST = re.compile(
     r"|[0-9a-f]{32}"
 )
 _SUBJECT_SETS = [field.name for field in fields(Code) if field.type == frozenset[Subject]]
+# What `retry` needs exactly, though a password such as "postgres" may be part of it.
+_REQUEST_NAMES = ("command", "target", "selection")
 _NOT_IN_HISTORY = ("columns", "sql")
 
 
@@ -69,7 +71,7 @@ def decode_records(bodies: Iterable[bytes]) -> dict[str, Record]:
             if code := data["code"]:
                 code["reads"] = Reads(subjects(code["reads"][0]), code["reads"][1])
                 for name in _SUBJECT_SETS:
-                    code[name] = subjects(code[name])
+                    code[name] = subjects(code.get(name, []))
                 data["code"] = Code(**code)
             records[data["key"]] = Record(**data)
     return records
@@ -164,11 +166,11 @@ def _prose(text: str | None) -> str | None:
 
 
 def _scrub(value: Any) -> Any:
-    """Redact every string in plain data, but for keys, node ids and digests."""
+    """Redact every string in plain data, but for keys, names and digests."""
     if isinstance(value, str):
         return value if _NODE_ID_OR_DIGEST.fullmatch(value) else redact(value)
     if isinstance(value, Mapping):
-        return {key: _scrub(item) for key, item in value.items()}
+        return {k: item if k in _REQUEST_NAMES else _scrub(item) for k, item in value.items()}
     if isinstance(value, list | tuple):
         return [_scrub(item) for item in value]
     return value

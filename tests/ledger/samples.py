@@ -27,6 +27,7 @@ RECORD = Record(
         watches=frozenset({PRICES}),
         writes=frozenset({Subject("relation", "db", "audit", "log")}),
         appends=True,
+        restless=True,
         key="k1",
         env={"REGION": "d1"},
     ),

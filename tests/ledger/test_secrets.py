@@ -42,7 +42,7 @@ def test_stored_prose_is_redacted(ledger):
 
 
 def test_a_password_that_is_also_a_name_changes_no_name(ledger):
-    for word in ("analytics", "shop", "1234"):
+    for word in ("analytics", "shop", "daily", "1234"):
         register_secret(word)
     value = {"model.shop.sales": "1234" * 8, "ids": ["model.shop.sales"]}
     ledger.save("analytics", [RECORD])
