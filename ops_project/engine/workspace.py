@@ -1,6 +1,7 @@
 """Everything that a run, a plan or a survey works with."""
 
 import os
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -56,7 +57,7 @@ class Workspace:
     def lock(self, name: str, what: str, run_id: str) -> AbstractContextManager[None]:
         return self.ledger.lock(
             f"{self.scope}/{name}",
-            holder=f"run {run_id}, {what}",
+            holder=f"run {run_id} (pid {os.getpid()} on {socket.gethostname()}), {what}",
             timeout=self.project.config.lock_timeout_seconds,
             on_wait=lambda holder: self.listener.log("info", f"Waiting for {holder}"),
             cancel=self.cancel,

@@ -145,7 +145,7 @@ def test_a_hook_that_empties_an_inbox_has_it_as_an_input(duck):
 def test_losing_the_ledger_costs_one_build(duck):
     duck.write("models/a.sql", FROM_SOURCE)
     build(duck)
-    for file in (duck.path / ".dbt-ops").glob("ledger*"):
+    for file in (duck.path / ".dbt-ops").glob("ledger.*"):
         file.unlink()
     assert build(duck) == {"a": "build"}
     assert build(duck) == {"a": "reuse"}
