@@ -12,6 +12,7 @@ from ops_project.ledger.store import Ledger
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import Subject
 from ops_project.planning.graph import CI_ONLY, Kind
+from ops_project.planning.record import PARTIAL
 from ops_project.planning.sql.names import subject_of
 from ops_project.project.loading import load_project
 from ops_project.project.project import Project
@@ -127,7 +128,7 @@ def _deployed(project: Project, release: Release | None) -> dict[str, Subject | 
 
 
 def _has_leftovers(project: Project, ledger: Ledger, ids: set[str], code: list[str]) -> bool:
-    """Whether an incremental here may hold rows, or a seed columns, made by other code."""
+    """Whether an incremental here may hold rows, or a seed columns, from other code or a sample."""
     nodes = (project.graph[id] for id in ids)
     kept = (node for node in nodes if node.materialized in ("incremental", "seed"))
     records = [
@@ -135,7 +136,7 @@ def _has_leftovers(project: Project, ledger: Ledger, ids: set[str], code: list[s
     ]
     last = verdicts.last_verdict(project, ledger, code)
     if last and last.success and last.environment == digest(project.target.environment):
-        return any(record.attempted_at > last.at for record in records)
+        return any(r.attempted_at > last.at or r.status == PARTIAL for r in records)
     return bool(records)
 
 

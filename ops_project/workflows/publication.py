@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import orjson
 from fsspec.core import url_to_fs
@@ -43,7 +44,7 @@ class Site:
         self.name = redact(url)
         self._key = key
         with self._explained("open"):
-            self._fs, self._root = url_to_fs(url, use_listings_cache=False)
+            self._fs, self._root = url_to_fs(url)
 
     def read(self) -> Release | None:
         """The last publication or, in a folder of artifacts, their manifest. None if empty."""
@@ -100,7 +101,11 @@ class Site:
     def _write(self, name: str, content: bytes) -> str:
         path = posixpath.join(self._root, name)
         self._fs.makedirs(posixpath.dirname(path), exist_ok=True)
-        self._fs.pipe_file(path, content)
+        # From a file, whose name gives an object store the content type that browsers need.
+        with TemporaryDirectory() as folder:
+            local = Path(folder, posixpath.basename(name))
+            local.write_bytes(content)
+            self._fs.put_file(str(local), path)
         return path
 
     def _swap(self, name: str, content: bytes) -> None:
@@ -116,6 +121,7 @@ class Site:
             draft.replace(Path(self._root, "current"))
 
     def _prune(self, keep: str) -> None:
+        self._fs.invalidate_cache()
         found = self._fs.ls(posixpath.join(self._root, "versions"), detail=False)
         paths = sorted(path.rstrip("/") for path in found)
         ours = [path for path in paths if _VERSION.fullmatch(posixpath.basename(path))]
@@ -130,7 +136,7 @@ class Site:
         except Exception as error:  # Each file system has errors of its own.
             hint = "check the address and its credentials"
             if isinstance(error, ImportError):
-                hint = "install fsspec's package for this kind of URL, such as s3fs or gcsfs"
+                hint = "install fsspec's package for this kind of URL, such as s3fs or aiohttp"
             why = redact(str(error)) or type(error).__name__
             raise OpsError(f"{self._key}: cannot {verb} {self.name}: {why}", hint) from None
 

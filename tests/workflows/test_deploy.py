@@ -137,7 +137,10 @@ def test_a_publication_that_breaks_off_leaves_the_last_one_and_old_ones_go(tmp_p
     for number in range(KEPT_VERSIONS + 2):
         _publish(site, files, number)
     assert len(list((tmp_path / "site/versions").iterdir())) == KEPT_VERSIONS
-    (tmp_path / "site/versions/20010909T014820.000000Z/baseline.json").mkdir(parents=True)
+    (files / "z").mkdir()
+    (files / "z/last.png").touch()
+    (tmp_path / "site/versions/20010909T014820.000000Z").mkdir()
+    (tmp_path / "site/versions/20010909T014820.000000Z/z").touch()
     with pytest.raises(OpsError, match="cannot write to"):
         _publish(site, files, 100)
     assert site.read().baseline.run_id == f"run {KEPT_VERSIONS + 1}"

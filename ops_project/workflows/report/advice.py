@@ -56,13 +56,13 @@ def _make_incremental(table: Measure, slow: float) -> Advice | None:
     growth = 0.0
     if len(rows) >= _FEWEST_BUILDS:
         steps = [after - before for before, after in pairwise(rows)]
-        # A table that shrinks, stands still or is mostly new each time gains nothing by appending.
-        if min(steps) < 0 or rows[-1] == rows[0]:
+        # A table that shrinks, or is mostly new each time, gains nothing by appending.
+        if min(steps) < 0:
             return None
         added = sum(steps) / len(steps)
-        if (growth := added / rows[-1]) > _MOST_GROWTH:
+        if (growth := added / max(rows[-1], 1)) > _MOST_GROWTH:
             return None
-        evidence += f", to add about {added:,.0f} rows to {rows[-1]:,}"
+        evidence += f". It has {rows[-1]:,} rows, and gains about {added:,.0f} each time"
     saving = table.typical_seconds * (1 - growth)
     return Advice(table.unique_id, table.name, "make_incremental", f"{evidence}.", saving)
 
