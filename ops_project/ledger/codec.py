@@ -20,15 +20,15 @@ from ops_project.planning.decision import Action, Reason
 from ops_project.planning.facts import Code, Reads, Subject
 from ops_project.planning.outcome import Outcome, RunReport, SourceAge, Verification
 from ops_project.planning.record import Record
-from ops_project.redaction import redact
+from ops_project.redaction import MASK, redact
 
 _NODE_ID_OR_DIGEST = re.compile(
     r"(model|seed|snapshot|test|unit_test|source|exposure|function|operation)\.\w+\.\S+"
-    r"|[0-9a-f]{32}"
+    r"|[0-9a-f]{32,}"
 )
 _SUBJECT_SETS = [field.name for field in fields(Code) if field.type == frozenset[Subject]]
-# What `retry` needs exactly, though a password such as "postgres" may be part of it.
-_REQUEST_NAMES = ("command", "target", "selection")
+# Keys of values that are needed exactly, though a password such as "postgres" may be in them.
+_NAMES = ("command", "run_id", "selection", "status", "target", "workflow")
 _NOT_IN_HISTORY = ("columns", "sql")
 
 
@@ -168,9 +168,11 @@ def _prose(text: str | None) -> str | None:
 def _scrub(value: Any) -> Any:
     """Redact every string in plain data, but for keys, names and digests."""
     if isinstance(value, str):
-        return value if _NODE_ID_OR_DIGEST.fullmatch(value) else redact(value)
+        masked = redact(value)
+        only_resembles = masked not in (value, MASK) and _NODE_ID_OR_DIGEST.fullmatch(value)
+        return value if only_resembles else masked
     if isinstance(value, Mapping):
-        return {k: item if k in _REQUEST_NAMES else _scrub(item) for k, item in value.items()}
+        return {k: item if k in _NAMES else _scrub(item) for k, item in value.items()}
     if isinstance(value, list | tuple):
         return [_scrub(item) for item in value]
     return value

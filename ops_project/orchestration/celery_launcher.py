@@ -1,6 +1,7 @@
 """Hands each run to a Celery worker, and notices when that worker dies."""
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,9 @@ from redis import RedisError
 BEAT_SECONDS = 2
 SILENCE_SECONDS = 20
 """A run whose worker has been silent for this long is taken for dead."""
+
+# dagster-celery declares its task again at each launch.
+warnings.filterwarnings("ignore", message="Task name 'execute_job' is already registered")
 
 
 class CeleryLauncher(CeleryRunLauncher):

@@ -37,4 +37,4 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
 )
-create_execute_job_task(app, base=_RunTask)
+create_execute_job_task(app, base=_RunTask)  # type: ignore[arg-type]

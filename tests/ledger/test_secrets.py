@@ -53,6 +53,12 @@ def test_a_password_that_is_also_a_name_changes_no_name(ledger):
     assert ledger.last_run("analytics") == REPORT
 
 
+def test_a_token_that_looks_like_a_digest_is_still_masked(ledger):
+    register_secret("ab12" * 8)
+    ledger.put("w", "token", "ab12" * 8)
+    assert ledger.get("w", "token") == MASK
+
+
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
