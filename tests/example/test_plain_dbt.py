@@ -43,9 +43,9 @@ def test_a_window_is_recomputed_alone_and_the_sliding_test_sees_only_its_own(
     retail.sql(f"update analytics.fact_orders set order_amount = -1 * order_amount where {older}")
     recent = ("test", "-s", "recent_orders_are_not_negative")
     retail.dbt(*recent).ok()
-    assert retail.dbt(*recent, "--vars", "window_days: 30").exit_code == 1
+    window = f"{{window_days: 30, start_date: {day}, end_date: {next_day}}}"
+    assert retail.dbt(*recent, "--vars", window).exit_code == 1
 
-    window = f"{{start_date: {day}, end_date: {next_day}}}"
     retail.dbt("run", "-s", "fact_orders", "--vars", window).ok()
     mended = f"from analytics.fact_orders where order_amount > 0 and {older}"
     assert retail.sql(f"select distinct order_date {mended}") == [(day,)]
