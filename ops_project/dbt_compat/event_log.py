@@ -34,6 +34,8 @@ class EventLog(EventManager):
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / "dbt.log"
         self.verbose = False
+        self.first_errors: dict[str, str] = {}
+        """By node. A failed microbatch reports its error nowhere else."""
         self._show = show
         self._node = threading.local()
         self._file = RotatingFileHandler(
@@ -62,6 +64,9 @@ class EventLog(EventManager):
             if self.warn_error_options.silenced(e):
                 return
         name, message = type(e).__name__, self._write(severity, e)
+        if name == "GenericExceptionOnRun":
+            error = plain(e.exc).removeprefix("Exception on worker thread. ")
+            self.first_errors.setdefault(e.unique_id, error)
         if name in _SHOWN or (severity == "warn" and not _RESULTS.fullmatch(name)):
             self._show(severity, message)
 

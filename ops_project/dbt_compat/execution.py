@@ -88,7 +88,9 @@ class Executor:
         sql = getattr(result.node, "compiled_code", None)
         return Executed(
             status=str(result.status),
-            message=result.message and plain(str(result.message)) + _batch_note(failed, invocation),
+            message=result.message
+            and plain(str(result.message))
+            + _batch_note(failed, invocation.log.first_errors.get(unique_id)),
             failures=result.failures,
             seconds=result.execution_time,
             sql=sql and plain(sql),
@@ -111,6 +113,19 @@ class Executor:
         if "_batch_pool" in vars(self):
             self._batch_pool.close()
         self._adapter.cleanup_connections()
+
+    def look_again(self, unique_id: str) -> None:
+        """Another run has built this node since dbt filled its cache of relations."""
+        adapter, node = self._adapter, self._manifest.expect(unique_id)
+        own = adapter.Relation.create_from(self._session.config, node)
+        with adapter.connection_named(unique_id):
+            listed = adapter.list_relations_without_caching(own.without_identifier())
+            cached = adapter.get_relation(own.database, own.schema, own.identifier)
+        now = next((r for r in listed if r.identifier.lower() == own.identifier.lower()), None)
+        if cached and not (now and now.type == cached.type):
+            adapter.cache.drop(cached)
+        if now:
+            adapter.cache.add(now)
 
     def note_view(self, database: str, schema: str, name: str, kind: str | None) -> None:
         """Tell dbt's cache of a view that was restored or, with no kind, lost."""
@@ -171,8 +186,8 @@ class Executor:
         )
 
 
-def _batch_note(failed: Collection[Any], invocation: Any) -> str:
+def _batch_note(failed: Collection[Any], error: str | None) -> str:
     if not failed:
         return ""
     first = min(start for start, _ in failed)
-    return f": {len(failed)} batches from {first:%Y-%m-%d %H:%M} failed; see {invocation.log.path}"
+    return f": {len(failed)} failed, from the batch of {first:%Y-%m-%d %H:%M}. {error or ''}"

@@ -92,6 +92,8 @@ class Gate:
         record = self._workspace.ledger.record(self._workspace.scope, node.record_key)
         if record and _attempt_of(record) != _attempt_of(case.record):
             self._observer.keep(node, record)
+            if node.is_built:
+                self._executor.look_again(node.id)
             self._observer.forget_deeply(subjects_for(node, case.code))
         elif node.subject and case.decision.reason in _OWN_RELATION:
             self._observer.forget([node.subject])

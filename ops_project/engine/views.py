@@ -55,7 +55,7 @@ class ViewKeeper:
     def restore_over(
         self, subject: Subject, touched: Callable[[SavedView, bool], None], *, rebuilt: bool
     ) -> None:
-        """`touched` is told of each view that had been dropped, and whether it is back."""
+        """`touched` is told of each view over it, and whether that view still exists."""
         with self._lock:
             if rebuilt:  # Its own saved definition is now out of date.
                 self._views = [view for view in self._views or () if view.subject != subject]
@@ -65,22 +65,20 @@ class ViewKeeper:
             for view in self._views or ():
                 if not above.isdisjoint(view.depends_on):
                     above.add(view.subject)
-                    if (is_back := self._restore(view)) is not None:
-                        touched(view, is_back)
+                    touched(view, self._restore(view))
 
     def close(self) -> None:
         if self._views is not None:
             self._discard(self._run_id)
 
-    def _restore(self, view: SavedView) -> bool | None:
+    def _restore(self, view: SavedView) -> bool:
         try:
-            if not self._workspace.warehouse.restore(view):
-                return None
+            if self._workspace.warehouse.restore(view):
+                self.restored.add(view.subject)
         except OpsError as error:
             self.lost[view.subject] = error.message
             return False
         self.lost.pop(view.subject, None)
-        self.restored.add(view.subject)
         return True
 
     def _discard(self, run_id: str) -> None:

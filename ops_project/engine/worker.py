@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -71,6 +72,7 @@ class Worker:
 
 
 def _serve() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that dbt's semaphores are freed
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Anything that prints must not reach the pipe.
     while requests.peek(1):
