@@ -103,9 +103,8 @@ class Observer:
 
     def _without_signal(self, subjects: set[Subject]) -> list[Node]:
         world = self.world
-        sources = (
-            subjects & world.sources.keys() & world.observations.keys()
-        ) - world.graph.builders.keys()
+        seen = subjects & world.sources.keys() & world.observations.keys()
+        sources = [subject for subject in seen if subject not in world.graph.builders]
         return [
             world.sources[subject]
             for subject in sources

@@ -1,5 +1,6 @@
 """Loads a project from its cache, and has dbt parse it when anything that it read has changed."""
 
+import gc
 import os
 import shutil
 import time
@@ -14,7 +15,6 @@ from ops_project.dbt_compat.options import MANIFEST_FILE, DbtOptions
 from ops_project.dbt_compat.session import DbtSession
 from ops_project.errors import OpsError, ParseError
 from ops_project.files import read_cache, write_cache
-from ops_project.memory import collection_paused
 from ops_project.planning.digest import digest
 from ops_project.planning.graph import Graph
 from ops_project.project.config_file import load_config
@@ -66,9 +66,11 @@ def load_project(location: Location, show: Show = lambda *_: None) -> Project:
     config = load_config(location.project_dir)
     # One lock for every variant, since they share the installed packages.
     with FileLock(location.home / "parse.lock"):
-        return cached_project(location) or Project(
-            **vars(_parse(location, show)), location=location, config=config
-        )
+        if project := cached_project(location):
+            return project
+        parsed = _parse(location, show)
+    gc.collect()  # The parse's manifest, before a run loads its own.
+    return Project(**vars(parsed), location=location, config=config)
 
 
 def dbt_options(location: Location, command: str = "build", **flags: Any) -> DbtOptions:
@@ -107,7 +109,7 @@ def _parse(location: Location, show: Show) -> Parsed:
     _install_missing_packages(location, options, show)
     started = time.time_ns()
     try:
-        with DbtSession(options, show) as session, collection_paused():
+        with DbtSession(options, show) as session:
             profiles_dir = Path(session.flags.PROFILES_DIR)
             from ops_project.dbt_compat.parsing import parse
             from ops_project.warehouse.identity import describe_target
