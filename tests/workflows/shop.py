@@ -1,11 +1,15 @@
 """raw.orders -> stg_orders -> orders -> totals -> the dashboard, and `stores` on its own."""
 
+import pytest
+
 from tests.support.processes import Result
 from tests.support.projects import DbtProject
 
 ORDERS = "select id, amount * {{ var('rate') }} as amount from {{ ref('stg_orders') }}"
 TOTALS = "select {{ total('amount') }} as amount from {{ ref('orders') }}"
 EVERY_MODEL = {"stg_orders", "orders", "totals", "stores"}
+# The other tests, and the week, are on DuckDB.
+on_postgres = pytest.mark.parametrize("warehouse", ["postgres"], indirect=True)
 
 
 def open_shop(project: DbtProject) -> DbtProject:

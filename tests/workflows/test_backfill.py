@@ -7,7 +7,7 @@ from ops_project.errors import OpsError
 from ops_project.planning.graph import Kind, Node, Window
 from ops_project.workflows.windows import Span, chunk_size, chunks_of
 from tests.support.projects import DbtProject
-from tests.workflows.shop import built, red, refused
+from tests.workflows.shop import built, on_postgres, red, refused
 
 FIRST = datetime.now(UTC).date() - timedelta(days=6)
 DAILY = """
@@ -55,6 +55,7 @@ def sales(tmp_path: Path) -> DbtProject:
     return open_sales(DbtProject(tmp_path / "shop"))
 
 
+@on_postgres
 def test_recomputes_only_the_window_and_carries_it_downstream(dbt_project: DbtProject):
     sales = open_sales(dbt_project)
     sales.ops("build").ok()

@@ -9,7 +9,17 @@ from ops_project.planning.record import Record
 from ops_project.project.loading import load_project
 from ops_project.project.location import Location
 from tests.support.projects import DbtProject
-from tests.workflows.shop import EVERY_MODEL, ORDERS, TOTALS, built, listed, open_shop, red, refused
+from tests.workflows.shop import (
+    EVERY_MODEL,
+    ORDERS,
+    TOTALS,
+    built,
+    listed,
+    on_postgres,
+    open_shop,
+    red,
+    refused,
+)
 
 CI = ("ci", "-t", "ci", "--json")
 SOURCE_TEST = "select * from {{ source('raw', 'orders') }} where amount > %d"
@@ -27,6 +37,7 @@ def add_target(project: DbtProject, name: str, **changes: object) -> None:
     project.write("profiles.yml", profiles)
 
 
+@on_postgres
 def test_builds_what_a_change_affects_and_leaves_production_alone(dbt_project: DbtProject):
     shop = open_shop(dbt_project)
     shop.write("tests/small.sql", SOURCE_TEST % 100)

@@ -11,7 +11,17 @@ from ops_project.planning.target import Target
 from ops_project.workflows.publication import KEPT_VERSIONS, Site
 from ops_project.workflows.releases import Release
 from tests.support.projects import DbtProject
-from tests.workflows.shop import EVERY_MODEL, ORDERS, TOTALS, built, listed, open_shop, red, refused
+from tests.workflows.shop import (
+    EVERY_MODEL,
+    ORDERS,
+    TOTALS,
+    built,
+    listed,
+    on_postgres,
+    open_shop,
+    red,
+    refused,
+)
 
 DEPLOY = ("deploy", "--json")
 
@@ -22,6 +32,7 @@ def waiting(shop: DbtProject) -> set[str]:
     return {"orders", "totals"} - built(shop.ops("refresh", "--json").ok())
 
 
+@on_postgres
 def test_publishes_on_green_and_keeps_the_baseline_on_red(dbt_project: DbtProject):
     shop = open_shop(dbt_project).write("ops.yml", {"publish": "site"})
     shop.sql("create table raw.hooks (n int)")
