@@ -7,6 +7,7 @@ folder is a model.
 
 import json
 import re
+from contextlib import chdir
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
@@ -134,6 +135,11 @@ class Lockstep:
 
 
 def contents(project):
+    with chdir(project.path):  # A view over a file names it from there.
+        return _contents(project)
+
+
+def _contents(project):
     """Every relation's column names and rows, without the stamps that dbt adds to snapshots."""
     listed = project.sql(
         "select table_name, column_name from information_schema.columns "

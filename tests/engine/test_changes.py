@@ -1,7 +1,5 @@
 """Every kind of change leaves what plain dbt would, and builds no more than it must."""
 
-from functools import cache
-
 import pytest
 
 from tests.engine import cases_of_code, cases_of_data, cases_of_doubt
@@ -13,10 +11,17 @@ GROUPS = {"plain": cases_of_data.CASES + cases_of_code.CASES, "doubt": cases_of_
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory, postgres):
-    @cache
+    games = {}
+
     def play(adapter, group):
-        warehouse = postgres if adapter == "postgres" else None
-        return Lockstep(tmp_path_factory.mktemp(group), warehouse, GROUPS[group])
+        if (adapter, group) not in games:
+            games[adapter, group] = None
+            warehouse = postgres if adapter == "postgres" else None
+            games[adapter, group] = Lockstep(
+                tmp_path_factory.mktemp(group), warehouse, GROUPS[group]
+            )
+        assert games[adapter, group], "it could not be played: see the first failure"
+        return games[adapter, group]
 
     return play
 
