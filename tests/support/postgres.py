@@ -37,7 +37,7 @@ class PostgresServer:
         self.port = free_port()
         self.password = f"pw-{secrets.token_hex(8)}"
         self._numbers = itertools.count(1)
-        self._folder = Path(tempfile.mkdtemp(prefix="dbt-ops-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="dbt-ops-postgres-", dir=_memory_folder()))
         self._data = self._folder / "data"
         self._account = postgres_account()
 
@@ -103,3 +103,9 @@ class PostgresServer:
         )
         log = self._folder / "log"
         assert done.returncode == 0, done.stderr + (log.read_text() if log.exists() else "")
+
+
+def _memory_folder() -> Path | None:
+    """Where there is room for it: deleting a server's many files from a disk is slow."""
+    memory = Path("/dev/shm")
+    return memory if memory.is_dir() and shutil.disk_usage(memory).free > 8 * 2**30 else None
