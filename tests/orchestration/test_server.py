@@ -80,12 +80,18 @@ def test_the_ui_shows_lineage_and_says_why(server: Server) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1900, "height": 1200})
         expect.set_options(timeout=90_000)
-        page.goto(f"{server.url}/asset-groups/%2Bkey%3Asales_exec_dashboard")
+        page.goto(f"{server.url}/asset-groups")
+        expect(page.get_by_text("exposures").first).to_be_visible()
+        page.keyboard.press("Alt+KeyE")  # expands every group
         for name in ("orders", "fact_orders", "sales_exec_dashboard"):
-            expect(page.get_by_text(name, exact=True).first).to_be_attached()
-        page.goto(f"{server.url}/assets/ads_orders")
-        expect(page.get_by_text(re.compile("changed")).first).to_be_visible()
-        expect(page.get_by_text("last_built_at").first).to_be_visible()
+            expect(page.locator("foreignObject").get_by_text(name, exact=True)).to_be_visible()
+        for path, text in (
+            ("ads_orders?view=events", r"Built: .* changed"),
+            ("raw/orders?view=checks", "The newest row is from"),
+            ("sales_exec_dashboard?view=checks", "At risk .*_schedule is stopped"),
+        ):
+            page.goto(f"{server.url}/assets/{path}")
+            expect(page.get_by_text(re.compile(text)).first).to_be_visible()
         browser.close()
 
 
