@@ -54,6 +54,7 @@ def execute(
             note_versions(workspace, versions, judge.policy.now)
             listener.observed(versions, ages)
 
+            workspace.look_cancel.disarm()
             threads = workspace.dbt.config.threads
             walk(
                 scope.order.sorter(),

@@ -36,6 +36,23 @@ _PASSED_TO_DBT = (
 )
 
 
+class LookCancel(threading.Event):
+    """Cancels looks at the warehouse, until nodes start: what they did must then be recorded."""
+
+    def __init__(self, cancel: threading.Event) -> None:
+        super().__init__()
+        self._cancel = cancel
+
+    def disarm(self) -> None:
+        self._cancel = threading.Event()
+
+    def is_set(self) -> bool:
+        return self._cancel.is_set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._cancel.wait(timeout)
+
+
 @dataclass(frozen=True)
 class Workspace:
     request: RunRequest
@@ -48,6 +65,7 @@ class Workspace:
     target_path: Path
     listener: Listener
     cancel: threading.Event
+    look_cancel: LookCancel
 
     @property
     def scope(self) -> str:
@@ -107,6 +125,7 @@ def open_workspace(
             **flags,
         )
         dbt = stack.enter_context(DbtSession(options, listener.log))
+        look_cancel = LookCancel(cancel)
         warehouse = open_warehouse(
             project.target,
             project_dir=location.project_dir,
@@ -116,12 +135,21 @@ def open_workspace(
             native=config.signals.native,
             lock_timeout=config.lock_timeout_seconds if patient else 0,
             on_wait=lambda holder: listener.log("info", f"Waiting for {holder}"),
-            cancel=cancel,
+            cancel=look_cancel,
             thrifty=not patient,
         )
         stack.callback(warehouse.close)
         yield Workspace(
-            request, project, ledger, warehouse, dbt, state, target_path, listener, cancel
+            request,
+            project,
+            ledger,
+            warehouse,
+            dbt,
+            state,
+            target_path,
+            listener,
+            cancel,
+            look_cancel,
         )
 
 
