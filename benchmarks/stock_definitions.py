@@ -36,7 +36,7 @@ def fresher_sources(dbt: DbtCliResource):
     readers = [child.split(".")[-1] for id in fresher for child in children[id]]
     keys = [get_asset_key_for_model([models], name) for name in readers]
     downstream = dg.AssetSelection.assets(*keys).downstream().resolve([models])
-    return dg.RunRequest(asset_selection=sorted(downstream))
+    return dg.RunRequest(job_name="build_all", asset_selection=sorted(downstream))
 
 
 defs = dg.Definitions(

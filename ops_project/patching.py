@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+TESTED_DAGSTER = {"dagster": "1.13"}
 installed = cache(version)
 
 

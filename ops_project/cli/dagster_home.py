@@ -19,10 +19,24 @@ _INSTANCE = {
     "code_servers": {"local_startup_timeout": 900, "reload_timeout": 900},
     "retention": {"sensor": {"purge_after_days": {"skipped": 7, "failure": 30, "success": 90}}},
 }
+# The folders are the ones that Dagster's own SQLite storage uses.
+_STORAGE = {
+    "run_storage": ("RunStorage", "history"),
+    "event_log_storage": ("EventLogStorage", "history/runs"),
+    "schedule_storage": ("ScheduleStorage", "schedules"),
+}
 
 
 def write_instance(dagster_home: Path) -> None:
-    _write(dagster_home / "dagster.yaml", _INSTANCE)
+    storage = {
+        key: {
+            "module": "ops_project.orchestration.storage",
+            "class": name,
+            "config": {"base_dir": str(dagster_home / folder)},
+        }
+        for key, (name, folder) in _STORAGE.items()
+    }
+    _write(dagster_home / "dagster.yaml", _INSTANCE | storage)
 
 
 def write_workspace(folder: Path) -> Path:

@@ -9,6 +9,7 @@ import click
 
 from ops_project.cli.output import print_json, say
 from ops_project.errors import OpsError
+from ops_project.memory import collect_seldom
 
 COULD_NOT_START = 2
 
@@ -55,6 +56,7 @@ class _Commands(click.Group):
     def main(self, args: Sequence[str] | None = None, *more: Any, **extra: Any) -> NoReturn:
         args = list(sys.argv[1:] if args is None else args)
         as_json = "--json" in args
+        collect_seldom()
         try:
             sys.exit(super().main(args, *more, **extra | {"standalone_mode": False}))
         except OpsError as error:

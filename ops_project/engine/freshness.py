@@ -45,6 +45,10 @@ class LoadStamps:
         self._workspace = workspace
         self._ages: dict[str, SourceAge] = {}
 
+    @property
+    def were_read(self) -> bool:
+        return bool(self._ages)
+
     def check(self, ids: Iterable[str]) -> list[SourceAge]:
         """The ages of those that have a freshness rule, which are also kept in the ledger."""
         project, ledger = self._workspace.project, self._workspace.ledger

@@ -5,6 +5,7 @@ import time
 import orjson
 
 from ops_project.engine.fresher import fresher_now
+from ops_project.engine.last_survey import LastSurvey, can_stand
 from ops_project.engine.observer import Observer
 from ops_project.engine.request import RunRequest
 from ops_project.engine.scoping import undeployed_nodes
@@ -21,48 +22,66 @@ from ops_project.project.cadences import cadence_crons, cadences_of
 from ops_project.project.location import Location
 
 _NEW_PARENTS = "new parents"
+_last: dict[str, LastSurvey] = {}
 
 
 def survey(location: Location, *, free_retries: int = 0, wait_for_lock: bool = False) -> Survey:
     """A failing node is backed off from once it has failed more than `free_retries` times."""
     with open_workspace(RunRequest(location), patient=wait_for_lock) as workspace:
+        project, ledger, undeployed = (
+            workspace.project,
+            workspace.ledger,
+            undeployed_nodes(workspace),
+        )
+        records = ledger.records_digest(workspace.scope)
+        premises = (project.key, project.config, ledger.id, records, undeployed)
+        last = _last.get(project.name)
+        if last and last.stands(premises, workspace.warehouse):
+            return last.survey
         observer = Observer(workspace)
-        fresher = fresher_now(workspace, observer)
-        world, graph = observer.world, workspace.project.graph
-        records = observer.records.values()
-        appenders = frozenset(r.node_id for r in records if r.code and r.code.appends)
-        crons = cadence_crons(workspace.project.config)
-        unfinished = {record.run_id for record in records if record.status == RUNNING}
-        watch = Watch(
-            now=time.time(),
-            cadences=lambda node: cadences_of(node, crons, appends=node.id in appenders),
-            undeployed=undeployed_nodes(workspace),
-            live_runs=frozenset(filter(workspace.is_live, unfinished)),
-            free_retries=free_retries,
-            repointed=_repointed(workspace, world),
-        )
-        found = Due(world, watch)
-        sources = graph.of_kind(Kind.SOURCE)
-        data = (node for node in graph.values() if node.is_built or node.kind is Kind.SOURCE)
-        versions = {node.id: version for node in data if (version := world.data_version(node))}
-        inputs = {s for id in found.due for s in _inputs(world, graph[id])}
-        return Survey(
-            project_key=workspace.project.key,
-            ledger_id=workspace.ledger.id,
-            due=found.due,
-            selection=tuple(found.selection),
-            signature=digest(
-                [(subject, world.version(subject).value) for subject in sorted(inputs)]
-            ),
-            waiting=found.waiting,
-            held=frozenset(found.held),
-            fresher_sources=fresher,
-            current=frozenset(found.current),
-            versions=versions,
-            source_problems={s.id: problem for s in sources if (problem := _problem(world, s))},
-            unwatched=tuple(source.id for source in sources if _is_unwatched(world, source)),
-            appenders=appenders,
-        )
+        found = _work_out(workspace, observer, undeployed, free_retries)
+        if can_stand(observer):
+            _last[project.name] = LastSurvey(found, premises, observer.world.observations)
+        return found
+
+
+def _work_out(
+    workspace: Workspace, observer: Observer, undeployed: dict[str, str], free_retries: int
+) -> Survey:
+    fresher = fresher_now(workspace, observer)
+    world, graph = observer.world, workspace.project.graph
+    records = observer.records.values()
+    appenders = frozenset(r.node_id for r in records if r.code and r.code.appends)
+    crons = cadence_crons(workspace.project.config)
+    unfinished = {record.run_id for record in records if record.status == RUNNING}
+    watch = Watch(
+        now=time.time(),
+        cadences=lambda node: cadences_of(node, crons, appends=node.id in appenders),
+        undeployed=undeployed,
+        live_runs=frozenset(filter(workspace.is_live, unfinished)),
+        free_retries=free_retries,
+        repointed=_repointed(workspace, world),
+    )
+    found = Due(world, watch)
+    sources = graph.of_kind(Kind.SOURCE)
+    data = (node for node in graph.values() if node.is_built or node.kind is Kind.SOURCE)
+    versions = {node.id: version for node in data if (version := world.data_version(node))}
+    inputs = {s for id in found.due for s in _inputs(world, graph[id])}
+    return Survey(
+        project_key=workspace.project.key,
+        ledger_id=workspace.ledger.id,
+        due=found.due,
+        selection=tuple(found.selection),
+        signature=digest([(subject, world.version(subject).value) for subject in sorted(inputs)]),
+        waiting=found.waiting,
+        held=frozenset(found.held),
+        fresher_sources=fresher,
+        current=frozenset(found.current),
+        versions=versions,
+        source_problems={s.id: problem for s in sources if (problem := _problem(world, s))},
+        unwatched=tuple(source.id for source in sources if _is_unwatched(world, source)),
+        appenders=appenders,
+    )
 
 
 def _inputs(world: World, node: Node) -> frozenset[Subject]:

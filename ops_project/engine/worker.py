@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar
 
 from ops_project.errors import OpsError
+from ops_project.memory import collect_seldom
 from ops_project.redaction import redact
 
 P = ParamSpec("P")
@@ -72,6 +73,7 @@ class Worker:
 
 
 def _serve() -> None:
+    collect_seldom()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that dbt's semaphores are freed
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Anything that prints must not reach the pipe.

@@ -23,7 +23,7 @@ TESTED = {
 # Each module, and the packages whose private names it uses. The first has to precede dbt's import.
 LEVERS = {
     "imports": ("dbt-core", "mashumaro"),
-    "collection": (),
+    "collection": ("dbt-core",),
     "events": ("dbt-common",),
     "validation": ("dbt-common", "mashumaro"),
     "templates": ("dbt-common", "jinja2"),

@@ -2,12 +2,21 @@
 
 import gc
 from contextlib import ExitStack
+from functools import cache
+
+import dbt.cli.main  # noqa: F401
 
 from ops_project.dbt_compat.levers.bytecode import Bytecode
-
-_THRESHOLDS = (20_000, 10, 20)
+from ops_project.memory import SELDOM
 
 
 def apply(stack: ExitStack, _: Bytecode) -> None:
+    _set_modules_aside()
     stack.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(*_THRESHOLDS)
+    gc.set_threshold(*SELDOM)
+
+
+@cache
+def _set_modules_aside() -> None:
+    """Once only, since no cycle that exists now will ever be collected."""
+    gc.freeze()

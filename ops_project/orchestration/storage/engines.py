@@ -7,11 +7,11 @@ from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.exc import DatabaseError
 
-from ops_project.patching import applies
+from ops_project.patching import TESTED_DAGSTER, applies
 
 
 def is_tested() -> bool:
-    return applies({"dagster": "1.13"})
+    return applies(TESTED_DAGSTER)
 
 
 def open_engine(path: str) -> Engine:
