@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from graphlib import TopologicalSorter
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 _POLL_SECONDS = 0.2
 
@@ -18,7 +18,8 @@ def walk(
     abandoned: threading.Event,
 ) -> None:
     """Every node is visited even after `stop`, while `interrupt` cuts short those in flight."""
-    done: SimpleQueue[tuple[str, Future[None]]] = SimpleQueue()
+    # Not a SimpleQueue: its timeout is lost for good if a signal handler outlasts it.
+    done: Queue[tuple[str, Future[None]]] = Queue()
 
     def submit(pool: ThreadPoolExecutor, id: str) -> None:
         pool.submit(visit, id).add_done_callback(lambda future: done.put((id, future)))
