@@ -28,12 +28,8 @@ _last: dict[str, LastSurvey] = {}
 def survey(location: Location, *, free_retries: int = 0, wait_for_lock: bool = False) -> Survey:
     """A failing node is backed off from once it has failed more than `free_retries` times."""
     with open_workspace(RunRequest(location), patient=wait_for_lock) as workspace:
-        project, ledger, undeployed = (
-            workspace.project,
-            workspace.ledger,
-            undeployed_nodes(workspace),
-        )
-        records = ledger.records_digest(workspace.scope)
+        project, ledger = workspace.project, workspace.ledger
+        records, undeployed = ledger.records_digest(workspace.scope), undeployed_nodes(workspace)
         premises = (project.key, project.config, ledger.id, records, undeployed)
         last = _last.get(project.name)
         if last and last.stands(premises, workspace.warehouse):

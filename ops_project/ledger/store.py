@@ -58,8 +58,9 @@ class Ledger:
 
     def records_digest(self, scope: str) -> str:
         """Changes when any record does, at a tenth of the cost of reading them."""
-        bodies = self.database.read(lambda c: c.scalars(_RECORDS, {"scope": digest(scope)}).all())
-        return sha256(b"".join(sorted(bodies))).hexdigest()
+        given = {"scope": digest(scope)}
+        bodies = self.database.read(lambda c: b"".join(sorted(c.scalars(_RECORDS, given).all())))
+        return sha256(bodies).hexdigest()
 
     def record(self, scope: str, key: str) -> Record | None:
         return self._records(_RECORD, {"scope": digest(scope), "key": digest(key)}).get(key)

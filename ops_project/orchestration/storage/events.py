@@ -25,7 +25,7 @@ class EventLogStorage(SqliteEventLogStorage):
         super().__init__(base_dir, inst_data)
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> SqliteEventLogStorage:
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
         return (cls if is_tested() else SqliteEventLogStorage)(config_value["base_dir"], inst_data)
 
     def has_table(self, table_name: str) -> bool:
