@@ -24,10 +24,10 @@ LOADS = {
 
 
 class Real:
-    def __init__(self, models, folder, warehouse):
+    def __init__(self, models, folder, warehouse, twin):
         self.models = {model.name: model for model in models}
-        self.project = DbtProject(folder / "ours", warehouse)
-        self._folder = folder
+        self.project = DbtProject(folder, warehouse)
+        self._twin = twin
         tables = [{"name": name} for name in SOURCES]
         self.project.write("models/raw.yml", {"sources": [{"name": "raw", "tables": tables}]})
         rows = ", ".join(map(str, FIRST_ROWS))
@@ -62,12 +62,18 @@ class Real:
         return _plain(self.project, selection)
 
     def plain_on_copy(self, selection):
-        server, project = self.project.server, self.project
-        database = server and server.create_database(template=project.database)
-        twin = DbtProject(self._folder / "twin", server, database=database)
+        """One twin serves every history, since dbt then parses only what differs."""
+        server, project, twin = self.project.server, self.project, self._twin
+        if server:
+            server.sql(f"drop database {twin.database}", "postgres", user=server.admin)
+            copy = (
+                f"create database {twin.database} template {project.database} owner {server.user}"
+            )
+            server.sql(copy, "postgres", user=server.admin)
         for folder in ("models", "tests"):
+            shutil.rmtree(twin.path / folder, ignore_errors=True)
             if (project.path / folder).exists():
-                shutil.copytree(project.path / folder, twin.path / folder, dirs_exist_ok=True)
+                shutil.copytree(project.path / folder, twin.path / folder)
         for file in twin.path.glob("*.duckdb*"):
             file.unlink()
         for file in project.path.glob("*.duckdb*"):
@@ -115,7 +121,7 @@ def _contents(project, name):
 
 def _plain(project, selection):
     (project.path / "target" / "run_results.json").unlink(missing_ok=True)
-    project.dbt("build", "-s", *selection)
+    project.dbt("build", "--log-level-file", "none", "-s", *selection)
     return {id.split(".")[2]: status for id, status in statuses(project).items()}
 
 

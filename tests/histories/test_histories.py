@@ -12,6 +12,7 @@ from tests.histories import simulation
 from tests.histories.drawing import histories
 from tests.histories.oracle import play
 from tests.histories.real import Real
+from tests.support.projects import DbtProject
 
 
 def for_each_history(check, count, *, models=7, rounds=6):
@@ -91,8 +92,10 @@ def test_a_broken_rule_is_caught(monkeypatch, break_rule, symptom):
 
 @pytest.mark.timeout(0 if "HISTORIES" in os.environ else 600)
 def test_real_dbt_equals_a_full_build(warehouse, tmp_path_factory):
+    twin = DbtProject(tmp_path_factory.mktemp("twin"), warehouse)
+
     def check(models, events):
-        system = Real(models, tmp_path_factory.mktemp("history"), warehouse)
+        system = Real(models, tmp_path_factory.mktemp("history"), warehouse, twin)
         play(system, events, restores_views=warehouse is not None)
 
     for_each_history(check, int(os.environ.get("HISTORIES", "2")), models=5, rounds=3)
