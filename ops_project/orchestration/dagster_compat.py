@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import wraps
 from typing import Any
 
-from dagster import AssetCheckEvaluation, AssetCheckKey, DagsterInstance, OpExecutionContext
+from dagster import AssetCheckKey, DagsterInstance, EventLogEntry, OpExecutionContext
 from dagster._core.definitions import definitions_class
 from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 from dagster._core.definitions.data_version import (
@@ -68,14 +68,10 @@ def job_assets(context: OpExecutionContext) -> AssetGraph:
 
 def latest_evaluations(
     instance: DagsterInstance, keys: Sequence[AssetCheckKey]
-) -> dict[AssetCheckKey, tuple[float, AssetCheckEvaluation]]:
-    """Each with the time that it was stored."""
+) -> list[EventLogEntry]:
+    """Leaves out a check whose latest run never got to it."""
     found = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys) if keys else {}
-    return {
-        key: (record.event.timestamp, record.evaluation)
-        for key, record in found.items()
-        if record.event and record.evaluation
-    }
+    return [record.event for record in found.values() if record.event and record.evaluation]
 
 
 def schedule_starts(instance: DagsterInstance) -> dict[str, float | None]:

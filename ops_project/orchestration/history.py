@@ -1,7 +1,7 @@
 """What Dagster was last told about each asset."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dagster import AssetKey, DagsterInstance, EventLogRecord
@@ -19,6 +19,9 @@ class Told:
     tags: Mapping[str, str]
     metadata: Mapping[str, Any]
     storage_id: int | None = None
+    run_id: str = ""
+    passed_over: bool = False
+    """A later run set out to materialize it and did not, which the UI shows as a failure."""
 
     @property
     def version(self) -> str | None:
@@ -40,8 +43,10 @@ class History:
         self._told.update(dict.fromkeys(missing))
         for start in range(0, len(missing), _BATCH):
             for record in self._instance.get_asset_records(missing[start : start + _BATCH]):
-                if last := record.asset_entry.last_materialization_record:
-                    self._told[record.asset_entry.asset_key] = _told(last)
+                entry = record.asset_entry
+                if last := entry.last_materialization_record:
+                    passed_over = (entry.last_run_id or "") != last.run_id
+                    self._told[entry.asset_key] = replace(_told(last), passed_over=passed_over)
 
     def get(self, key: AssetKey) -> Told | None:
         if key not in self._told:
@@ -59,4 +64,6 @@ class History:
 def _told(record: EventLogRecord) -> Told:
     event = record.asset_event
     assert event is not None
-    return Told(record.timestamp, event.tags or {}, event.metadata, record.storage_id)
+    return Told(
+        record.timestamp, event.tags or {}, event.metadata, record.storage_id, record.run_id
+    )

@@ -136,6 +136,17 @@ def test_a_failed_run_loses_nothing_and_its_hold_is_explained(site: Site) -> Non
     assert site.launch(site.settled_request()).ok().built == {"a", "b"}
 
 
+def test_a_model_that_a_failed_run_passed_over_is_shown_as_current_again(site: Site) -> None:
+    site.project.sql("insert into raw.t values (-1, now()), (-1, now())")
+    failed = site.run()
+    site.project.sql("delete from raw.t where id < 0")
+    site.run("__ASSET_JOB", assets=["view_t", "a"]).ok()
+    site.tick()
+    assert "daily_a" not in failed.materializations
+    assert "the sensor found" in site.latest("daily_a").description
+    assert site.check("daily_a", "not_null_daily_a_id").passed and is_quiet(site)
+
+
 def test_a_run_refuses_another_ledger_and_the_sensor_backs_off(site: Site) -> None:
     land(site)
     for _ in range(2):

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dagster import AssetCheckEvaluation, AssetKey, AssetMaterialization
-
 from ops_project.orchestration.events import LAST_BUILT, AssetEvent
 from ops_project.orchestration.exposures import ready_exposures
 from ops_project.orchestration.policies import renewal_time
@@ -29,8 +27,7 @@ def mirror(tick: Tick, runs: list[RunReport], ages: dict[str, SourceAge]) -> lis
     for id in catalog.built:
         if id not in tick.flying.ids:
             events += _node_events(tick, id, outside.get(id))
-    renewed = {event.asset_key for event in events if isinstance(event, AssetMaterialization)}
-    events += _test_events(tick, outside, renewed)
+    events += _test_events(tick, outside)
     events += age_events(tick, ages)
     events += _exposure_events(tick)
     events += outlooks(tick)
@@ -69,10 +66,10 @@ def _node_events(tick: Tick, id: str, outside: Outcome | None) -> Iterator[Asset
 
 
 def _is_behind(tick: Tick, id: str, version: str) -> bool:
-    """Whether Dagster shows it as missing or stale, or will before long."""
+    """Whether Dagster shows it as missing, failed or stale, or will before long."""
     key = tick.blueprint.catalog.keys[id]
     last = tick.events.history.get(key)
-    if last is None or last.version != version:
+    if last is None or last.version != version or last.passed_over:
         return True
     policy = tick.blueprint.catalog.specs[key].freshness_policy
     in_step = tick.events.provenance(key).items() <= last.tags.items()
@@ -94,19 +91,17 @@ def _verified(tick: Tick, id: str) -> Outcome:
     )
 
 
-def _test_events(
-    tick: Tick, outside: dict[str, Outcome], renewed: set[AssetKey]
-) -> Iterator[AssetEvent]:
-    """Dagster shows a check only against its asset's latest materialization."""
-    graph = tick.blueprint.project.graph
-    for id, spec in tick.blueprint.catalog.checks.items():
+def _test_events(tick: Tick, outside: dict[str, Outcome]) -> Iterator[AssetEvent]:
+    """Those run outside Dagster, and stored results that still hold but no longer show."""
+    graph, checks = tick.blueprint.project.graph, tick.blueprint.catalog.checks
+    tests = [id for id in checks if graph[id].is_test and id not in tick.flying.ids]
+    shown = tick.shown_checks(tests)
+    for id in tests:
         outcome = outside.get(id)
-        if not outcome and spec.asset_key in renewed and id in tick.survey.current:
+        if not outcome and id in tick.survey.current and checks[id].key not in shown:
             outcome = _verified(tick, id)
-        if outcome and graph[id].is_test and id not in tick.flying.ids:
-            event = tick.events.of_outcome(outcome)
-            if isinstance(event, AssetCheckEvaluation):
-                yield event
+        if outcome and (event := tick.events.of_outcome(outcome)):
+            yield event
 
 
 def _exposure_events(tick: Tick) -> Iterator[AssetEvent]:

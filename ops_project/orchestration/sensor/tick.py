@@ -46,12 +46,13 @@ class Tick:
 
     def shown_checks(self, ids: Iterable[str]) -> dict[AssetCheckKey, AssetCheckEvaluation]:
         """Dagster shows a check's result only until its asset's next materialization."""
-        latest = latest_evaluations(self.instance, self.blueprint.catalog.check_keys(ids))
-        return {
-            key: evaluation
-            for key, (at, evaluation) in latest.items()
-            if (told := self.events.history.get(key.asset_key)) is None or told.at <= at
-        }
+        shown = {}
+        for entry in latest_evaluations(self.instance, self.blueprint.catalog.check_keys(ids)):
+            if check := entry.asset_check_evaluation:
+                told = self.events.history.get(check.asset_key)
+                if not told or told.at <= entry.timestamp or told.run_id == entry.run_id != "":
+                    shown[check.asset_check_key] = check
+        return shown
 
     def look_again_at(self, when: float) -> None:
         self.memory.look_again_at = min(self.memory.look_again_at, when)
