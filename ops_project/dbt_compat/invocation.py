@@ -123,10 +123,11 @@ def _click_context(options: DbtOptions) -> click.Context:
     return context
 
 
-def save_manifest(manifest: Any, path: Path) -> None:
-    """By field, because a Manifest's own pickling drops some."""
+def save_manifest(manifest: Any, path: Path, *, with_graph: bool) -> None:
+    """By field, because a Manifest's own pickling drops some. Jinja's `graph` doubles its size."""
+    left_out = ("files",) if with_graph else ("files", "flat_graph")
     kept = (f.name for f in fields(manifest) if not f.name.startswith("_"))
-    write_cache(path, {n: getattr(manifest, n) for n in kept if n not in ("flat_graph", "files")})
+    write_cache(path, {n: getattr(manifest, n) for n in kept if n not in left_out})
 
 
 def _load_manifest(path: Path, invocation_id: str) -> Any:

@@ -62,7 +62,7 @@ def parse(session: DbtSession, database: str, folder: Path) -> DbtProject:
         write_manifest(manifest, str(folder))
     book = RecipeBook(config, manifest)
     nodes = extract_nodes(config, manifest, book, database)
-    save_manifest(manifest, folder / MANIFEST_FILE)
+    save_manifest(manifest, folder / MANIFEST_FILE, with_graph=book.uses_graph)
     write_cache(folder / RECIPES_FILE, book.recipes)
 
     projects = [p for name, p in config.load_dependencies().items() if name not in book.internal]

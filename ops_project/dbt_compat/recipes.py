@@ -41,7 +41,6 @@ class Recipe:
     env_vars: frozenset[str]
     """Those that its hooks and materialization name."""
     hooks_read_clock: bool
-    uses_graph: bool
     volatile: str | None
 
 
@@ -77,6 +76,8 @@ class RecipeBook:
             [m.text for m in self._index.macros.values() if m.builtin],
         )
         self._graph: str | None = None
+        unattached = [m.text for m in self._index.macros.values() if not m.builtin]
+        self.uses_graph = any("graph" in text for text in (*unattached, str(config.query_comment)))
 
     def add(self, node: Any, data: dict[str, Any]) -> Recipe:
         """`data` is the node as a dictionary."""
@@ -86,7 +87,7 @@ class RecipeBook:
         own = self._index.reach(text + str(config.get("where") or ""))
         hooks = [hook["sql"] for key in _HOOKS for hook in config.get(key) or ()]
         materialization = self._index.reach("", self._materialization_calls(config))
-        around = materialization | self._index.reach("\n".join(hooks))
+        around = Reach.union(materialization, self._index.reach("\n".join(hooks)))
         content = self._seed_bytes(node) if node.resource_type == "seed" else None
         shape = _shape(data)
 
@@ -107,8 +108,9 @@ class RecipeBook:
             # A unit test can override macros and vars, and so reach other branches of its model.
             self._reached(own, self._vars) if node.resource_type == "unit_test" else None,
         )
+        self.uses_graph |= "graph" in own.outside | around.outside
         unrendered = _unrendered(node, data)
-        written = own | around | self._index.reach(str(unrendered), _NAMING_MACROS)
+        written = Reach.union(own, around, self._index.reach(str(unrendered), _NAMING_MACROS))
         recipe = self.recipes[node.unique_id] = Recipe(
             setting=digest(setting, text) if node.resource_type == "unit_test" else setting,
             source=digest(self._compiler, setting, data, self._reached(own, self._vars)),
@@ -118,7 +120,6 @@ class RecipeBook:
             outside=own.outside,
             env_vars=around.env_vars | (own.env_vars if "given" in data else frozenset()),
             hooks_read_clock=not around.outside.isdisjoint(CLOCK_NAMES),
-            uses_graph="graph" in own.outside | around.outside,
             volatile=self._custom_doubt(config),
         )
         return recipe

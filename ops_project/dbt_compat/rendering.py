@@ -8,6 +8,7 @@ from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import dbt.tracking
@@ -54,8 +55,7 @@ class Renderer:
         self._ephemerals: dict[str, Trace] = {}
         self._ephemeral_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._compiled: dict[str, Any] = {}
-        if any(recipe.uses_graph for recipe in self._recipes.values()) or self._hooks_use_graph():
-            self._manifest.build_flat_graph()
+        self._inlined = cache(self._find_inlined)
 
     def take_compiled(self, unique_id: str) -> Any | None:
         """The node as `render` compiled it, if that is just what dbt would execute."""
@@ -93,7 +93,9 @@ class Renderer:
         if len(branches) == 1 and compiled and not (failed or node.kind is Kind.SEED):
             self._compiled[node.id] = compiled[0]
 
-        outside = recipe.outside.union(*(self._recipes[id].outside for id in self._inlined(node)))
+        outside = recipe.outside.union(
+            *(self._recipes[id].outside for id in self._inlined(node.id))
+        )
         hook_env = _environment(recipe.env_vars | around.env_vars)
         config = item.config
         return Rendering(
@@ -139,19 +141,19 @@ class Renderer:
     def _compile(self, node: Node, item: Any, trace: Trace) -> Any:
         if node.kind is Kind.SEED:
             return item
-        for id in self._inlined(node):
+        for id in self._inlined(node.id):
             self._compile_ephemeral(id, trace)
         draft = _draft(item)
         if node.is_microbatch:
             draft.batch = _ANY_BATCH
         return self._compiler(trace).compile_node(draft, self._manifest, write=False)
 
-    def _inlined(self, node: Node) -> list[str]:
+    def _find_inlined(self, id: str) -> list[str]:
         """The ephemeral models that become part of it, parents first."""
         found: dict[str, None] = {}
-        for parent in node.parents:
+        for parent in self._graph[id].parents:
             if self._graph[parent].is_ephemeral and parent not in found:
-                found |= dict.fromkeys([*self._inlined(self._graph[parent]), parent])
+                found |= dict.fromkeys([*self._inlined(parent), parent])
         return list(found)
 
     def _compile_ephemeral(self, id: str, reader: Trace) -> None:
@@ -212,10 +214,6 @@ class Renderer:
             if parent and parent.kind is not Kind.FUNCTION
             if not any(self._manifest.nodes[parent.id].relation_name in text for text in sql)
         )
-
-    def _hooks_use_graph(self) -> bool:
-        query_comment = self._session.config.query_comment
-        return "graph" in str(getattr(query_comment, "comment", ""))
 
 
 def _draft(item: Any, *, compiled: bool = False) -> Any:

@@ -122,6 +122,10 @@ def open_workspace(
             target_path=target_path,
             warn_error=request.warn_error or None,
             fail_fast=False,
+            # Only for hooks that read `invocation_args_dict`: the engine picks the nodes.
+            select=request.selection.select,
+            exclude=request.selection.exclude,
+            selector=request.selection.selector,
             **flags,
         )
         dbt = stack.enter_context(DbtSession(options, listener.log))

@@ -7,7 +7,7 @@ and never too little: Jinja that computes a macro's name reaches every macro.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,14 @@ _WORD = re.compile(r"\w+")
 _NAMED_CALL = r"""\b{}\s*\(\s*\\?(['"])([^'"\\]+)\\?\1\s*[,)]"""
 _VAR, _ENV_VAR, _DISPATCH = (
     re.compile(_NAMED_CALL.format(n)) for n in ("var", "env_var", "dispatch")
+)
+# dbt's own macros mention the flags and the run's id in ways that do not change a result.
+_BUILTIN_SIGNS = {
+    "flags": re.compile(r"macro should_full_refresh"),
+    "graph": re.compile(r"\bgraph(?:\.(?:nodes|sources|get)|\[)"),
+}
+DESCRIPTIVE_NAMES = frozenset(
+    {"columns", "description", "meta", "meta_get", "meta_require", "tags", "target"}
 )
 CLOCK_NAMES = frozenset({"run_started_at", "datetime"})
 OUTSIDE_NAMES = CLOCK_NAMES | {
@@ -50,17 +58,14 @@ class Reach:
     vars: frozenset[str] = frozenset()
     env_vars: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
-    """The words in the user's own text."""
+    """Which of `DESCRIPTIVE_NAMES` the user's own text has."""
     outside: frozenset[str] = frozenset()
     """Which of `OUTSIDE_NAMES` it uses."""
 
-    def __or__(self, other: "Reach") -> "Reach":
+    @staticmethod
+    def union(*parts: "Reach") -> "Reach":
         return Reach(
-            self.macros | other.macros,
-            self.vars | other.vars,
-            self.env_vars | other.env_vars,
-            self.names | other.names,
-            self.outside | other.outside,
+            *(frozenset().union(*(getattr(part, f.name) for part in parts)) for f in fields(Reach))
         )
 
 
@@ -85,19 +90,20 @@ class MacroIndex:
         self._computed = re.compile(rf"\b(?:{packages})\s*(?:\[|\.get\b|\|\s*attr\b)")
         self._scan = cache(self._scan_text)
         self._close = cache(self._close_over)
+        self._digest_one = cache(lambda id: digest(without_jinja_comments(self.macros[id].text)))
         self.digest = cache(self._digest_macros)
 
     def reach(self, text: str, calls: Iterable[str] = ()) -> Reach:
         """`calls` names macros that dbt itself runs with this text."""
         direct, callees = self._scan(text, False)
         named = frozenset(id for call in calls for id in self._by_word.get(call, ()))
-        return direct | self._close(callees | named, direct.vars)
+        return Reach.union(direct, self._close(callees | named, direct.vars))
 
     def _digest_macros(self, ids: frozenset[str]) -> str:
-        return digest({id: without_jinja_comments(self.macros[id].text) for id in ids})
+        return digest({id: self._digest_one(id) for id in ids})
 
     def _close_over(self, macros: frozenset[str], vars: frozenset[str]) -> Reach:
-        total, seen = Reach(), set()
+        parts, seen = set(), set()
         stack = [*((True, id) for id in macros), *((False, name) for name in vars)]
         while stack:
             if (item := stack.pop()) in seen:
@@ -108,10 +114,9 @@ class MacroIndex:
                 part, callees = self._scan(self.macros[name].text, self.macros[name].builtin)
             else:  # A var's value is rendered as Jinja too.
                 part, callees = self._scan(str(self._var_values.get(name, "")), False)
-            if part != _NOTHING:
-                total |= part
+            parts.add(part)
             stack += [*((True, id) for id in callees), *((False, name) for name in part.vars)]
-        return total | Reach(frozenset(id for m, id in seen if m and id in self._own))
+        return Reach.union(*parts, Reach(frozenset(id for m, id in seen if m and id in self._own)))
 
     def _scan_text(self, text: str, builtin: bool) -> tuple[Reach, frozenset[str]]:
         words = frozenset(_WORD.findall(text))
@@ -123,11 +128,11 @@ class MacroIndex:
             if id != "macro.dbt.is_incremental"
         }
         if builtin:
-            flags = frozenset({"flags"}) if "macro should_full_refresh" in text else frozenset()
+            outside = frozenset(name for name, sign in _BUILTIN_SIGNS.items() if sign.search(text))
             named = frozenset(name for _, name in _VAR.findall(text))
-            return Reach(vars=named, outside=flags), frozenset(callees)
+            return Reach(vars=named, outside=outside), frozenset(callees)
         if "{" not in text:
-            return Reach(names=words), frozenset()
+            return Reach(names=words & DESCRIPTIVE_NAMES), frozenset()
         vars = [name for _, name in _VAR.findall(text)]
         if "var" in words and len(re.findall(r"\bvar\b", text)) > len(vars):
             vars += self._var_values
@@ -137,13 +142,10 @@ class MacroIndex:
         reach = Reach(
             vars=frozenset(vars),
             env_vars=frozenset(name for _, name in _ENV_VAR.findall(text)),
-            names=words,
+            names=words & DESCRIPTIVE_NAMES,
             outside=outside and outside & _jinja_names(text, outside),
         )
         return reach, frozenset(callees)
-
-
-_NOTHING = Reach()
 
 
 def _tokens(text: str) -> list[tuple[int, str, str]] | None:

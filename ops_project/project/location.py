@@ -45,6 +45,8 @@ def locate(
     vars: Mapping[str, Any] | None = None,
 ) -> Location:
     """Find the project and its profiles as dbt does, then in the project's own folder."""
+    if home := os.environ.get("DBT_OPS_HOME"):  # dbt and Dagster run in other folders.
+        os.environ["DBT_OPS_HOME"] = str(Path(home).expanduser().absolute())
     given = project_dir or os.environ.get("DBT_PROJECT_DIR")
     root = Path(given).expanduser().resolve() if given else nearest_project()
     if root is None or not (root / "dbt_project.yml").is_file():

@@ -54,6 +54,16 @@ def test_project_hooks_run_on_every_build_and_never_for_a_plan(shop):
     assert len(shop.rows("a")) == 3
 
 
+def test_a_project_hook_sees_the_graph_and_the_selection(duck):
+    seen = "{{ graph.nodes | length }} as n, '{{ invocation_args_dict.select[0] }}' as chosen"
+    duck.configure(
+        {"on-run-start": "{% if execute %} create table raw.seen as select " + seen + "{% endif %}"}
+    )
+    duck.write("models/a.sql", FROM_SOURCE)
+    build(duck, "-s", "a")
+    assert duck.rows("raw.seen") == [(2, "a")]
+
+
 def test_a_failing_project_hook_fails_the_run(duck):
     duck.configure({"on-run-start": "select nope"}).write("models/a.sql", FROM_SOURCE)
     result = duck.ops("build")
