@@ -56,9 +56,8 @@ def apply(stack: ExitStack, bytecode: Bytecode) -> None:
         """A parse reads each macro twice: for its name, and then for what it calls."""
         if args or kwargs or not _MACRO.match(source):
             return parse_afresh(environment, source, *args, **kwargs)
-        if source in parsed:
-            return parsed.pop(source)
-        return parsed.setdefault(source, parse_afresh(environment, source))
+        tree = parsed.pop(source, None)
+        return tree or parsed.setdefault(source, parse_afresh(environment, source))
 
     patch(stack, dbt_jinja.MacroFuzzEnvironment, "parse", parse_once)
     patch(stack, dbt_jinja, "get_environment", get_environment)
