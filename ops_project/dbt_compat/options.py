@@ -29,7 +29,7 @@ class DbtOptions:
             if isinstance(value, bool):
                 arguments += [positive] if value else negative
             elif isinstance(value, tuple):
-                arguments += [f"{positive}={item}" for item in value]
+                arguments += [part for item in value for part in (positive, item)]
             else:
                 arguments.append(f"{positive}={_text(value)}")
         return arguments
