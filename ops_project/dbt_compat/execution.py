@@ -1,6 +1,7 @@
 """Runs nodes with dbt's own runners, materializations and hooks, in an order that we choose."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -50,6 +51,7 @@ class Executor:
         self._manifest = session.manifest
         self._selected = frozenset(selected)
         self._results: dict[str, Any] = {}
+        self.end_hook_statements: list[str] = []
         self._task = open_task(session, selected)
         group_lookup.init(self._manifest, self._selected)
 
@@ -101,7 +103,7 @@ class Executor:
         """They see reused nodes as successes."""
         if self._task.get_hooks_by_type(RunHookType.End):
             results = [self._results.get(o.unique_id) or self._replayed(o) for o in outcomes]
-            with explained("fix the on-run-end hook"):
+            with explained("fix the on-run-end hook"), self._noting_statements():
                 self._task.after_run(self._adapter, [*self._task.node_results, *results])
 
     def cancel(self) -> None:
@@ -146,6 +148,20 @@ class Executor:
         results = (*self._task.node_results, *self._results.values())
         entries = [process_run_result(result) for result in results]
         return {entry.unique_id: entry.to_dict(omit_none=False) for entry in entries}
+
+    @contextmanager
+    def _noting_statements(self) -> Iterator[None]:
+        execute = self._adapter.execute
+
+        def noted(sql: str, *args: Any, **kwargs: Any) -> Any:
+            self.end_hook_statements.append(sql)
+            return execute(sql, *args, **kwargs)
+
+        self._adapter.execute = noted
+        try:
+            yield
+        finally:
+            del self._adapter.execute
 
     def _replayed(self, outcome: Outcome) -> Any:
         node = self._manifest.expect(outcome.unique_id)

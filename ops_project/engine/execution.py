@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ops_project.engine.echoes import note_echoes
 from ops_project.engine.fresher import note_versions
 from ops_project.engine.gate import Gate
 from ops_project.engine.judge import Judge
@@ -70,6 +71,7 @@ def execute(
             notes = (*scope.notes, *view_notes(views), *signal_notes(observer.world, outcomes))
             _distrust_moved_inputs(workspace, observer, gate)
             errors = _finish(workspace, executor, gate)
+            note_echoes(workspace, observer, scope.nodes.values(), executor.end_hook_statements)
             report = replace(
                 report,
                 outcomes=outcomes,

@@ -59,6 +59,9 @@ class Judge:
         if decision is None and id in self.scope.undeployed:
             detail = f"{self.scope.undeployed[id]} has changed and is not deployed"
             decision = Decision(Action.WAIT, Reason.UNDEPLOYED, detail)
+            node = self.scope.nodes[id]
+            if node.is_test and (record := self.observer.records.get(node.record_key)):
+                self.failures.note(id, record.status)  # An undeployed edit lifts no hold.
         return skipped(id, decision) if decision else None
 
     def outcome(self, case: Case) -> Outcome:

@@ -4,6 +4,7 @@ import time
 
 import orjson
 
+from ops_project.engine.echoes import standing_echoes
 from ops_project.engine.fresher import fresher_now
 from ops_project.engine.last_survey import LastSurvey, can_stand
 from ops_project.engine.observer import Observer
@@ -56,6 +57,7 @@ def _work_out(
         undeployed=undeployed,
         live_runs=frozenset(filter(workspace.is_live, unfinished)),
         free_retries=free_retries,
+        echoes=standing_echoes(workspace, world),
         repointed=_repointed(workspace, world),
     )
     found = Due(world, watch)

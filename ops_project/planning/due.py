@@ -1,13 +1,13 @@
 """What the sensor should launch. It judges data only: edits to the code wait for a run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from ops_project.planning.decision import Action, Reason
-from ops_project.planning.facts import TODAY
+from ops_project.planning.facts import TODAY, Subject
 from ops_project.planning.graph import Kind, Node
-from ops_project.planning.order import TestGuards
+from ops_project.planning.order import HOLDING, TestGuards
 from ops_project.planning.record import COMPLETE, RUNNING, Record
 from ops_project.planning.rules import Policy, decide, describe_change
 from ops_project.planning.world import Present, World, moved_inputs
@@ -25,6 +25,8 @@ class Watch:
     undeployed: Mapping[str, str] = field(default_factory=dict)
     live_runs: frozenset[str] = frozenset()
     free_retries: int = 0
+    echoes: frozenset[Subject] = frozenset()
+    """Tables whose last change came from a run's own hooks."""
     repointed: Mapping[str, str] = field(default_factory=dict)
     """Edited nodes whose new parents have changed since the edit was first seen."""
 
@@ -58,7 +60,7 @@ class Due:
         world = self._world
         record = world.records.get(node.record_key)
         code = record.code if record else None
-        present = world.present(node, code)
+        present = self._without_echoes(node, record, world.present(node, code))
         decision = decide(node, record, code, present, Policy(self._watch.now), world.describe)
         change = self._watch.repointed.get(node.id) or self._unverified(record, present)
         if change:
@@ -79,6 +81,23 @@ class Due:
         if record and record.status == "fail" and decision.action is Action.REUSE:
             self._failing.add(node.id)
 
+    def _without_echoes(self, node: Node, record: Record | None, present: Present) -> Present:
+        """As if our own hooks had not written since the node last ran."""
+        echoes = self._watch.echoes
+        if not (echoes and record):
+            return present
+        if node.subject in echoes:
+            present = replace(present, output=record.output)
+        inputs = {s: v for s, v in present.inputs.items() if not self._only_echoes(s)}
+        return replace(present, inputs=inputs)
+
+    def _only_echoes(self, subject: Subject) -> bool:
+        builder = self._graph.builders.get(subject)
+        if builder is None or not builder.is_view:
+            return subject in self._watch.echoes
+        over_echo = not self._watch.echoes.isdisjoint(self._world.made_of([subject]))
+        return over_echo and builder.id not in self._moved
+
     def _unverified(self, record: Record | None, present: Present) -> str | None:
         moved = moved_inputs(record, present) if record and record.code else []
         if moved == [TODAY]:
@@ -93,6 +112,13 @@ class Due:
         hopeful = set(self._affected(nodes, besides_failures=True))
         for node in nodes:
             record = self._world.records.get(node.record_key)
+            if (
+                record
+                and record.status in HOLDING
+                and node.is_test
+                and node.id in self._watch.undeployed
+            ):
+                self._hold_below(list(guards.guarded(node)), f"the test {node.name} is failing")
             if not (record and record.errors) or node.id in self.held:
                 continue
             edited = record.status != RUNNING and record.authored not in ("", node.authored)

@@ -53,6 +53,16 @@ def test_a_quarantined_parents_test_holds_nothing(duck):
     assert duck.call(actions, duck.location, automated=True) == {"b": "build"}
 
 
+def test_an_undeployed_edit_to_a_failing_test_lifts_no_hold(duck):
+    duck.write("models/a.sql", FROM_SOURCE).write("models/b.sql", from_model("a"))
+    duck.write("tests/once.sql", UNIQUE).ops("deploy").ok()
+    duck.sql("insert into raw.t values (1)")
+    build(duck, exit_code=1)
+    duck.write("tests/once.sql", UNIQUE + " and false")
+    assert duck.call(survey, duck.location).selection == ()
+    assert duck.call(actions, duck.location, deployed_only=True)["b"] == "blocked"
+
+
 def test_failures_skip_what_dbt_skips(duck):
     """A test of two parents guards only their common descendants, and a unit test its model."""
     for name, sql in {

@@ -64,6 +64,21 @@ def test_a_project_hook_sees_the_graph_and_the_selection(duck):
     assert duck.rows("raw.seen") == [(2, "a")]
 
 
+def test_what_our_own_hooks_write_does_not_fire_the_sensor(duck):
+    duck.sql("create table raw.log (n int)")
+    duck.configure(
+        {"on-run-end": "{% do run_query('insert into raw.log values (1)') if execute %}"}
+    )
+    duck.write("models/v.sql", VIEW + "select * from raw.log").write(
+        "models/a.sql", from_model("v")
+    )
+    build(duck)
+    assert duck.call(survey, duck.location).selection == ()
+    assert build(duck)["a"] == "build"
+    duck.sql("insert into raw.log values (2)")
+    assert duck.call(survey, duck.location).selection == ("model.shop.v", "model.shop.a")
+
+
 def test_a_failing_project_hook_fails_the_run(duck):
     duck.configure({"on-run-start": "select nope"}).write("models/a.sql", FROM_SOURCE)
     result = duck.ops("build")
