@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import yaml
@@ -78,13 +79,14 @@ def test_a_batch_gets_one_green_run_of_what_it_affects(server: Server, retail: D
 def test_the_ui_shows_lineage_and_says_why(server: Server) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1900, "height": 1200})
+        page = browser.new_page(viewport={"width": 3200, "height": 1600})
         expect.set_options(timeout=90_000)
-        page.goto(f"{server.url}/asset-groups")
-        expect(page.get_by_text("exposures").first).to_be_visible()
+        path = quote('key:"raw/orders"+ and +key:"fact_daily_sales"+', safe="")
+        page.goto(f"{server.url}/asset-groups~{path}/")
+        expect(page.locator('[data-tooltip="exposures"]')).to_be_visible()
         page.keyboard.press("Alt+KeyE")  # expands every group
         for name in ("orders", "fact_orders", "sales_exec_dashboard"):
-            expect(page.locator("foreignObject").get_by_text(name, exact=True)).to_be_visible()
+            expect(page.locator(f'[data-tooltip="{name}"]')).to_be_visible()
         for path, text in (
             ("ads_orders?view=events", r"Built: .* changed"),
             ("raw/orders?view=checks", "The newest row is from"),
