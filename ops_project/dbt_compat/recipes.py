@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_names
+from dbt.cli import params
 
 from ops_project.dbt_compat.versions import dbt_version, minor_of
 from ops_project.planning.digest import digest
@@ -63,8 +64,10 @@ class RecipeBook:
             self._vars,
         )
         self._target = {k: v for k, v in config.to_target_dict().items() if k != "threads"}
+        # Flags that the command line also takes are about logging, parsing and the like.
+        behaviour = {k: v for k, v in (config.flags or {}).items() if not hasattr(params, k)}
         self._dialect = digest(
-            minor_of(dbt_version()), config.dispatch, config.flags, _session(config)
+            minor_of(dbt_version()), config.dispatch, behaviour, _session(config)
         )
         self._compiler = digest(
             dbt_version(),
