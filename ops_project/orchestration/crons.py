@@ -7,11 +7,19 @@ from functools import cache
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
-from ops_project.orchestration.dagster_compat import cron_ticks
+from ops_project.errors import OpsError
+from ops_project.orchestration.dagster_compat import cron_ticks, is_valid_cron_string
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _YEARS_AHEAD = 5
 _SAMPLE_START = 1_767_225_600  # a fixed year, so that definitions do not depend on the date
+
+
+def schedulable(cron: str, where: str) -> str:
+    """A cron can be well formed and still name no real date."""
+    if not is_valid_cron_string(cron):
+        raise OpsError(f"{where}: Dagster cannot schedule {cron!r}", "check its day and month")
+    return cron
 
 
 def next_tick(cron: str | Sequence[str], timezone: str, after: float) -> float:

@@ -14,11 +14,9 @@ from dagster import (
     job,
 )
 
-from ops_project.errors import OpsError
 from ops_project.orchestration.assets import dbt_op
 from ops_project.orchestration.blueprint import Blueprint
-from ops_project.orchestration.crons import ahead_of, is_last_start
-from ops_project.orchestration.dagster_compat import is_valid_cron_string
+from ops_project.orchestration.crons import ahead_of, is_last_start, schedulable
 from ops_project.orchestration.executors import job_executor
 from ops_project.orchestration.plans import JobPlan
 from ops_project.orchestration.policies import deadline_zone, lead_of
@@ -57,9 +55,8 @@ def define_schedule(blueprint: Blueprint, plan: JobPlan, target: Any) -> Schedul
     should_execute: Callable[[ScheduleEvaluationContext], bool] | None = None
     crons: str | list[str]
     if settings.cron:
-        crons, zone, about = settings.cron, settings.timezone or project.config.timezone, None
-        if not is_valid_cron_string(crons):
-            raise OpsError(f"ops.yml: {plan.name}: {crons!r} never comes round", "check its date")
+        crons = schedulable(settings.cron, f"ops.yml: jobs.{plan.name}.cron")
+        zone, about = settings.timezone or project.config.timezone, None
     elif exposure and exposure.deadline:
         due, lead = exposure.deadline.cron, lead_of(exposure.deadline)
         zone = deadline_zone(project, exposure)

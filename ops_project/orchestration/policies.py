@@ -6,7 +6,7 @@ from math import ceil, inf
 
 from dagster import FreshnessPolicy
 
-from ops_project.orchestration.crons import DAY, HOUR, MINUTE, longest_gap, next_tick
+from ops_project.orchestration.crons import DAY, HOUR, MINUTE, longest_gap, next_tick, schedulable
 from ops_project.orchestration.dagster_compat import (
     CronFreshnessPolicy,
     TimeWindowFreshnessPolicy,
@@ -23,6 +23,8 @@ _NEVER = 36500 * DAY
 def policies_of(project: Project) -> dict[str, FreshnessPolicy]:
     """By node id. A model's own cadence or lag comes before a deadline that it feeds."""
     graph, crons = project.graph, cadence_crons(project.config)
+    for name, cron in crons.items():
+        schedulable(cron, f"ops.yml: cadences.{name}")
     found: dict[str, FreshnessPolicy] = {}
     for node in graph.values():
         if node.kind is Kind.SOURCE and node.freshness:
@@ -37,6 +39,7 @@ def policies_of(project: Project) -> dict[str, FreshnessPolicy]:
                 found[node.id] = _every(max(period, node.lag.seconds if node.lag else 0.0))
     for exposure in graph.of_kind(Kind.EXPOSURE):
         if exposure.deadline:
+            schedulable(exposure.deadline.cron, f"{exposure.path}: meta.ops.refresh")
             policy = _for_deadline(exposure.deadline, deadline_zone(project, exposure))
             found[exposure.id] = policy
             for node in map(graph.__getitem__, graph.ancestors([exposure.id])):

@@ -31,6 +31,7 @@ from ops_project.orchestration.run_tags import (
 from ops_project.orchestration.streaming import Sources, Work, streaming
 from ops_project.planning.decision import Action
 from ops_project.planning.outcome import Outcome, RunReport
+from ops_project.redaction import redact
 
 _LISTED = 10
 
@@ -76,7 +77,7 @@ class RunReporter:
         if outcome.failed or outcome.status == "warn":
             sql = f"\n\n{outcome.sql.strip()}" if outcome.sql and outcome.failed else ""
             text = f"{short_name(outcome.unique_id)} {label(outcome)}: {outcome.message}{sql}"
-            self._context.log.log("ERROR" if outcome.failed else "WARNING", text)
+            self._context.log.log("ERROR" if outcome.failed else "WARNING", redact(text))
         if isinstance(event, AssetMaterialization) and event.asset_key in self._outputs:
             version = DataVersion((event.tags or {})[DATA_VERSION_TAG])
             name = self._outputs.pop(event.asset_key)

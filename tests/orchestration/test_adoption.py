@@ -83,8 +83,9 @@ def test_loaders_and_python_assets_run_in_one_job_with_dbt(shop: DbtProject) -> 
     assert run.materializations["raw/t"].description is None  # the loader's, and no second one
     assert site.stale() == set()
     shop.sql("insert into raw.t values (8, now())")
+    events = site.tick().asset_events
     assert key("raw/t") not in {
-        event.asset_key for event in site.tick().asset_events if hasattr(event, "partition_key")
+        e.asset_key for e in events if isinstance(e, dg.AssetMaterialization)
     }
 
 

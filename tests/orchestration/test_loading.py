@@ -295,6 +295,9 @@ def test_a_reload_shows_dbts_error_then_each_edit(tmp_path: Path) -> None:
     assert asset().metadata["cadence"] == "daily (0 6 * * * UTC)"
     project.write("ops.yml", {"cadences": {"daily": "0 6 * * *"}, "timezone": "Asia/Tokyo"})
     assert asset().metadata["cadence"] == "daily (0 6 * * * Asia/Tokyo)"
+    project.write("ops.yml", {"cadences": {"daily": "0 0 30 2 *"}})
+    with pytest.raises(OpsError, match=r"ops.yml: cadences.daily"):
+        build_definitions(project.path)
     project.write("ops.yml", {"jobs": {"nightly": {"selector": "tpyo"}}})
     with pytest.raises(OpsError, match=r"(?s)ops.yml: jobs.nightly: .*tpyo"):
         build_definitions(project.path)

@@ -94,6 +94,9 @@ def test_the_ui_shows_lineage_and_says_why(server: Server) -> None:
         ):
             page.goto(f"{server.url}/assets/{path}")
             expect(page.get_by_text(re.compile(text)).first).to_be_visible()
+        page.goto(f"{server.url}/assets/ads_orders")
+        page.get_by_text("Show Markdown").click(timeout=90_000)
+        expect(page.get_by_role("cell", name="stg_orders.customer_id")).to_be_visible()
         browser.close()
 
 
