@@ -166,3 +166,13 @@ def test_an_in_memory_database_starts_empty(tmp_path: Path):
         warehouse.wrote([table])
         assert warehouse.observe([table])[table].rows == 1
     assert site.look(table).form is Form.MISSING
+
+
+def test_a_table_too_large_for_the_memory_of_a_look_gets_the_same_token(duck: Site):
+    duck.sql("create table s.t as select repeat(md5(i::text), 2000000) as x from range(2) r(i)")
+    subject = duck.subject("s.t")
+    with duck.open() as warehouse:
+        warehouse.attach()
+        unlimited = warehouse.observe([subject])[subject].token
+    duck.sql("create table s.other as select 1")
+    assert unlimited and duck.look("s.t").token == unlimited

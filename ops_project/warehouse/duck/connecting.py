@@ -29,6 +29,11 @@ class Connector:
     def attached(self) -> bool:
         return self._anchor is not None
 
+    @property
+    def is_private(self) -> bool:
+        """Whether a cursor now comes from a read-only connection that dbt has no part in."""
+        return self._setting.target.plain and not (self.attached or duckdb_is_open())
+
     def attach(self) -> None:
         with self._visiting:
             # One handle stays open, or `keep_open: false` would drop the lock between nodes.
@@ -60,7 +65,7 @@ class Connector:
     def _visit(self) -> Iterator[Any]:
         # One process cannot have a file open both read-only and for writing.
         borrowed = duckdb_is_open()
-        if self._setting.target.plain and not borrowed:
+        if self.is_private:
             with self._patiently(self._read_only) as connection:
                 yield connection
             return

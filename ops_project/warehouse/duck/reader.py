@@ -37,8 +37,10 @@ class Reader:
         budget: Budget,
         definitions: Definitions,
         functions: Functions | None = None,
+        private: bool = False,
     ) -> None:
         self._cursor = cursor
+        self._private = private
         self._budget = budget
         self._definitions = definitions
         self._functions = functions or Functions(cursor, False, [])
@@ -67,7 +69,8 @@ class Reader:
             except duckdb.Error as error:
                 seen[subject] = unknown(error)
         spelled = {each: self._spellings.get(folded(each), each) for each in tables}
-        hashed = observe_tables(self._cursor, {spelled[s]: tables[s] for s in tables}, self._budget)
+        wanted = {spelled[subject]: listed for subject, listed in tables.items()}
+        hashed = observe_tables(self._cursor, wanted, self._budget, private=self._private)
         seen |= {subject: hashed[spelled[subject]] for subject in tables}
         return seen | {subject: _TWINS for subject in subjects if folded(subject) in self._twins}
 

@@ -1,5 +1,6 @@
 """A DuckDB table's token: its columns, and a sum of row hashes."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import starmap
@@ -22,6 +23,7 @@ _TAGGED = re.compile(r"\bUNION\(|\bVARIANT\b")
 _COLLATION = re.compile(r'"collation":"([^"]*)"')
 _SMALL_ROWS = 20_000
 _PER_QUERY = 40
+_SCAN_MEGABYTES = 24
 
 
 class Listed(NamedTuple):
@@ -43,10 +45,12 @@ def columns_of(cursor: Any, subject: Subject) -> Columns:
     return tuple(zip(relation.columns, map(str, relation.types), strict=True))
 
 
-def observe_tables(cursor: Any, tables: Mapping[Subject, Listed | None], budget: Budget) -> Seen:
-    """Small tables share a query."""
+def observe_tables(
+    cursor: Any, tables: Mapping[Subject, Listed | None], budget: Budget, *, private: bool
+) -> Seen:
+    """Small tables share a query. The settings of a `private` database are ours to change."""
     seen: Seen = {}
-    small, batches = [], []
+    small, large = [], []
     for subject, listed in tables.items():
         try:
             columns = columns_of(cursor, subject)
@@ -59,10 +63,26 @@ def observe_tables(cursor: Any, tables: Mapping[Subject, Listed | None], budget:
         elif listed and listed.estimated_rows is not None and listed.estimated_rows < _SMALL_ROWS:
             small.append(table)
         else:
-            batches.append([table])
-    for batch in [*chunks(small, _PER_QUERY), *batches]:
+            large.append(table)
+    for batch in chunks(small, _PER_QUERY):
         seen |= _hash(cursor, batch, budget)
+    for table in large:
+        frugally = private and _hash_in_little_memory(cursor, table, budget)
+        seen |= frugally or _hash(cursor, [table], budget)
     return seen
+
+
+def _hash_in_little_memory(cursor: Any, table: _Table, budget: Budget) -> Seen | None:
+    """DuckDB would otherwise keep every block that it has read. None if the table needs more."""
+    megabytes = _SCAN_MEGABYTES + len(table.columns) * (os.cpu_count() or 1)
+    try:
+        cursor.execute(f"set temp_directory = ''; set memory_limit = '{megabytes}MB'")
+        seen = _hash(cursor, [table], budget)
+    except duckdb.Error:
+        return None
+    finally:
+        cursor.execute("reset memory_limit")
+    return None if seen[table.subject].form is Form.UNKNOWN else seen
 
 
 def _collations(

@@ -105,7 +105,9 @@ class DuckWarehouse(ObservingWarehouse):
         # Listing functions takes longer than building a small model.
         only_writer = self.exclusive and self._connector.attached
         functions = Functions(cursor, self._plugins, self._functions if only_writer else [])
-        reader = Reader(cursor, self.budget, self.definitions, functions)
+        reader = Reader(
+            cursor, self.budget, self.definitions, functions, self._connector.is_private
+        )
         seen = reader.observe([each for each in subjects if each not in known])
         if memory:
             memory.keep(seen, writes)
