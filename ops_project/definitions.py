@@ -5,12 +5,12 @@ import os
 from dagster import Definitions
 
 from ops_project.orchestration.build import build_definitions
-from ops_project.orchestration.executors import job_executor
+from dagster import in_process_executor
 from ops_project.orchestration.warm_start import start_runs_warm
 from ops_project.project.example import example_project
 
 defs = Definitions.merge(
     build_definitions(os.environ.get("DBT_PROJECT_DIR") or example_project()),
-    Definitions(executor=job_executor()),  # for runs launched from the Materialize button
+    Definitions(executor=in_process_executor),  # for runs launched from the Materialize button
 )
 start_runs_warm()

@@ -20,7 +20,7 @@ from ops_project.orchestration import names
 from ops_project.orchestration.assets import working
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import BACKFILL_ID_TAG
-from ops_project.orchestration.executors import job_executor
+from dagster import in_process_executor
 from ops_project.orchestration.launchpad import BACKFILL_CONFIG
 from ops_project.orchestration.requests import base_request
 from ops_project.orchestration.run_reporting import RunReporter
@@ -74,7 +74,7 @@ def _job(blueprint: Blueprint, node: Node, window: Window, name: str) -> JobDefi
         description=f"Recomputes {node.name} for a range of dates, then what reads it.",
         partitions_def=_partitions(window),
         tags={PROJECT_TAG: blueprint.op_name, MODEL_TAG: node.id},
-        executor_def=job_executor(),
+        executor_def=in_process_executor,
     )
     def backfill_job() -> None:
         recompute.alias(blueprint.op_name)()

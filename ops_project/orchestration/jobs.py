@@ -17,7 +17,7 @@ from dagster import (
 from ops_project.orchestration.assets import dbt_op
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.crons import ahead_of, is_last_start, schedulable
-from ops_project.orchestration.executors import job_executor
+from dagster import in_process_executor
 from ops_project.orchestration.plans import JobPlan
 from ops_project.orchestration.policies import deadline_zone, lead_of
 from ops_project.orchestration.run_tags import (
@@ -33,7 +33,7 @@ def define_job(blueprint: Blueprint, plan: JobPlan) -> Any:
         "description": plan.problem or plan.settings.description,
         "tags": {PROJECT_TAG: blueprint.op_name, JOB_TAG: plan.name},
         "metadata": _settings(blueprint, plan),
-        "executor_def": job_executor(),
+        "executor_def": in_process_executor,  # a run is one dbt invocation, with its own threads
     }
     keys, checks = catalog.asset_keys(plan.ids), catalog.check_keys(plan.ids)
     if keys or checks:
