@@ -2,10 +2,9 @@
 
 import os
 
-from dagster import Definitions
+from dagster import Definitions, in_process_executor
 
 from ops_project.orchestration.build import build_definitions
-from dagster import in_process_executor
 from ops_project.orchestration.warm_start import start_runs_warm
 from ops_project.project.example import example_project
 

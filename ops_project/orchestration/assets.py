@@ -113,11 +113,12 @@ def _build(blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger) ->
     if scope.whole:
         mark_whole(context)
     reporter = RunReporter(blueprint, context, plan.settings.target if plan else None)
-    if done := already_built(blueprint, context, scope.ids):
+    request = request_for(blueprint, context, scope)
+    if done := already_built(blueprint, context, ledger, request):
         ids = scope.ids - {outcome.unique_id for outcome in done}
         scope = replace(scope, ids=ids, whole=False)
         context.log.info(f"Leaving out {len(done)} nodes that the failed run had finished.")
-    request = request_for(blueprint, context, scope)
+        request = request_for(blueprint, context, scope)
     if plan and plan.origin == "refresh" and scope.whole:
         yield from reporter.follow(partial(refresh, request, link=link), scope.ids)
     elif request.selection.ids != ():

@@ -11,6 +11,7 @@ from dagster import (
     OpExecutionContext,
     RunsFilter,
     TimeWindowPartitionsDefinition,
+    in_process_executor,
     job,
     op,
 )
@@ -20,7 +21,6 @@ from ops_project.orchestration import names
 from ops_project.orchestration.assets import working
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.dagster_compat import BACKFILL_ID_TAG
-from dagster import in_process_executor
 from ops_project.orchestration.launchpad import BACKFILL_CONFIG
 from ops_project.orchestration.requests import base_request
 from ops_project.orchestration.run_reporting import RunReporter

@@ -11,13 +11,13 @@ from dagster import (
     ScheduleDefinition,
     ScheduleEvaluationContext,
     define_asset_job,
+    in_process_executor,
     job,
 )
 
 from ops_project.orchestration.assets import dbt_op
 from ops_project.orchestration.blueprint import Blueprint
 from ops_project.orchestration.crons import ahead_of, is_last_start, schedulable
-from dagster import in_process_executor
 from ops_project.orchestration.plans import JobPlan
 from ops_project.orchestration.policies import deadline_zone, lead_of
 from ops_project.orchestration.run_tags import (

@@ -1,6 +1,7 @@
 """Re-execution from failure: what the failed run had already finished."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
 from dagster import (
     AssetCheckKey,
@@ -10,42 +11,62 @@ from dagster import (
     OpExecutionContext,
 )
 
+from ops_project.engine.request import RunRequest
+from ops_project.ledger.store import Ledger
 from ops_project.orchestration.blueprint import Blueprint
-from ops_project.orchestration.dagster_compat import DATA_VERSION_TAG, RESUME_RETRY_TAG
+from ops_project.orchestration.dagster_compat import RESUME_RETRY_TAG
 from ops_project.orchestration.events import LAST_BUILT
 from ops_project.orchestration.history import Told
 from ops_project.planning.decision import Action, Reason
 from ops_project.planning.outcome import Outcome
 
-# The engine would build these again, though nothing about them has changed.
-_ALWAYS = {Reason.FORCED, Reason.FULL_REFRESH, Reason.VOLATILE, Reason.UNKNOWN_SIGNAL}
-_RESUMED = "built by the run that this one resumes"
+# These hold on every run, so they say nothing of what has happened since the failed one.
+_ALWAYS = {Reason.FORCED, Reason.PARTIAL_RUN, Reason.VOLATILE, Reason.UNKNOWN_SIGNAL}
+_RESUMED = "finished by the run that this one resumes"
 
 
 def already_built(
-    blueprint: Blueprint, context: OpExecutionContext, ids: Collection[str]
+    blueprint: Blueprint, context: OpExecutionContext, ledger: Ledger, request: RunRequest
 ) -> list[Outcome]:
-    """Nodes to leave out. The engine reuses the other finished ones unless they have changed."""
-    graph = blueprint.project.graph
-    done: dict[str, Outcome] = {}
-    for event in _earlier_materializations(context):
-        told = Told(0.0, event.tags or {}, event.metadata)
-        if told.value("reason") not in _ALWAYS:
-            continue
-        for id in blueprint.catalog.ids_of([event.asset_key]):
-            done[id] = Outcome(
-                id,
-                Action.REUSE,
-                Reason.UNCHANGED,
-                _RESUMED,
-                status="success",
-                version=told.tags.get(DATA_VERSION_TAG),
-                built_at=told.value(LAST_BUILT),
-                build_seconds=told.value("build_seconds"),
-            )
-    # A failing test is only cured by building its model again, from what has been fixed since.
-    suspects = graph.ancestors(blueprint.catalog.ids_of(_failed_checks(context)))
-    return [done[id] for id in graph if id in done and id in ids and id not in suspects]
+    """Nodes to leave out: the failed run finished them, and nothing has changed for them since."""
+    graph, catalog = blueprint.project.graph, blueprint.catalog
+    done = {
+        id: _as_reused(id, event)
+        for event in _earlier_materializations(context)
+        for id in catalog.ids_of([event.asset_key])
+    }
+    if not done or request.selection.ids == ():
+        return []
+    from ops_project.engine.run import plan
+
+    planned = plan(replace(request, force=False, full_refresh=False)).outcomes
+    records = ledger.records(blueprint.project.target.warehouse).values()
+    appenders = {record.node_id for record in records if record.code and record.code.appends}
+    # The fix for a failed test is upstream of it, and may be in data that gives no signal.
+    suspects = graph.ancestors(catalog.ids_of(_failed_checks(context))) - appenders
+    changed = {
+        outcome.unique_id
+        for outcome in planned
+        if outcome.action is Action.BUILD
+        and outcome.unique_id in done
+        and (outcome.reason not in _ALWAYS or outcome.unique_id in suspects)
+    }
+    again = changed | graph.descendants(changed)
+    return [done[o.unique_id] for o in planned if o.unique_id in done and o.unique_id not in again]
+
+
+def _as_reused(id: str, event: AssetMaterialization) -> Outcome:
+    told = Told(0.0, event.tags or {}, event.metadata)
+    return Outcome(
+        id,
+        Action.REUSE,
+        Reason.UNCHANGED,
+        _RESUMED,
+        status="success",
+        version=told.version,
+        built_at=told.value(LAST_BUILT),
+        build_seconds=told.value("build_seconds"),
+    )
 
 
 def _earlier_runs(context: OpExecutionContext) -> Iterator[DagsterRun]:

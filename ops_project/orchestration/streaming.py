@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from dagster import DagsterLogManager
 
@@ -32,8 +32,8 @@ Progress = Outcome | Sources | RunReport
 
 class _Relay(Listener):
     def __init__(self) -> None:
-        self.progress: SimpleQueue[Outcome | Sources | None] = SimpleQueue()
-        self.lines: SimpleQueue[tuple[str, str]] = SimpleQueue()
+        self.progress: Queue[Outcome | Sources | None] = Queue()
+        self.lines: Queue[tuple[str, str]] = Queue()
 
     def observed(self, source_versions: Mapping[str, str], ages: Sequence[SourceAge]) -> None:
         self.progress.put(Sources(source_versions, ages))

@@ -82,9 +82,9 @@ def test_the_ui_shows_lineage_and_says_why(server: Server) -> None:
         page = browser.new_page(viewport={"width": 3200, "height": 1600})
         expect.set_options(timeout=90_000)
         path = quote('key:"raw/orders"+ and +key:"fact_daily_sales"+', safe="")
-        page.goto(f"{server.url}/asset-groups~{path}/")
-        expect(page.locator('[data-tooltip="exposures"]')).to_be_visible()
-        page.keyboard.press("Alt+KeyE")  # expands every group
+        groups = ",".join(f"global@global:{name}" for name in ("sources", "gold", "exposures"))
+        page.goto(f"{server.url}/asset-groups~{path}/?expanded={quote(groups)}")
+
         for name in ("orders", "fact_orders", "sales_exec_dashboard"):
             expect(page.locator(f'[data-tooltip="{name}"]')).to_be_visible()
         for path, text in (
@@ -95,8 +95,7 @@ def test_the_ui_shows_lineage_and_says_why(server: Server) -> None:
             page.goto(f"{server.url}/assets/{path}")
             expect(page.get_by_text(re.compile(text)).first).to_be_visible()
         page.goto(f"{server.url}/assets/ads_orders")
-        page.get_by_text("Show Markdown").click(timeout=90_000)
-        expect(page.get_by_role("cell", name="stg_orders.customer_id")).to_be_visible()
+        expect(page.get_by_role("cell", name="stg_orders.customer_id", exact=True)).to_be_visible()
         browser.close()
 
 
