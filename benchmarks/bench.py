@@ -40,6 +40,10 @@ class Bench:
     def theirs(self) -> Generated:
         return self._built_by("dbt")
 
+    @property
+    def copies(self) -> list[Generated]:
+        return [self.ours, self.theirs] if self.with_baselines else [self.ours]
+
     def ops(self, *args: str) -> Measured:
         return measure(self.ours.path, "dbt-ops", *args)
 

@@ -1,5 +1,6 @@
 """Benchmarks of the command line."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from uuid import uuid4
@@ -35,21 +36,19 @@ def changed(bench: Bench) -> Iterator[Sample]:
     if bench.with_baselines and not (bench.theirs.path / "previous").exists():
         bench.recipe()
     for _ in range(bench.repeats):
-        bench.ours.land()
-        if bench.with_baselines:
-            bench.theirs.land()
+        for copy in bench.copies:
+            copy.land()
         yield row, bench.build(expect_work=True).seconds, _recipe(bench)
 
 
 def edited(bench: Bench) -> Iterator[Sample]:
     row = Row("`build`, one model edited", "`dbt build -s MODEL+`")
     model = f"rpt_{bench.ours.domains[0].name}_comparison"
-    for copy in (bench.ours, bench.theirs) if bench.with_baselines else (bench.ours,):
-        copy.project.write("original.sql", (copy.path / f"models/marts/{model}.sql").read_text())
+    path = f"models/marts/{model}.sql"
+    sql = (bench.ours.path / path).read_text()
     for limit in range(1000, 1000 + bench.repeats):
-        for copy in (bench.ours, bench.theirs) if bench.with_baselines else (bench.ours,):
-            sql = (copy.path / "original.sql").read_text()
-            copy.project.write(f"models/marts/{model}.sql", f"{sql} limit {limit}")
+        for copy in bench.copies:
+            copy.project.write(path, f"{sql} limit {limit}")
         theirs = bench.dbt("build", "-s", f"{model}+").seconds if bench.with_baselines else None
         yield row, bench.build(expect_work=True).seconds, theirs
 
@@ -73,7 +72,8 @@ def history(bench: Bench) -> Iterator[Sample]:
         report = ledger.last_run(project.target.warehouse)
         assert report
         for _ in range(_RUNS):
-            ledger.save_run(project.target.warehouse, replace(report, run_id=str(uuid4())))
+            again = replace(report, run_id=str(uuid4()), started_at=time.time())
+            ledger.save_run(project.target.warehouse, again)
     row = Row(f"`plan` after {_RUNS:,} runs", "`plan` before them", 0.9)
     for seconds in before:
         yield row, bench.ops("plan").seconds, seconds
