@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from dbt.clients.jinja import MacroGenerator
+from dbt.context import providers
+from dbt.context.exceptions_jinja import CONTEXT_EXPORTS, wrapper
 from dbt.context.macros import MacroNamespace, MacroNamespaceBuilder
 from dbt.context.manifest import ManifestContext
 from dbt_common.clients.jinja import MacroFuzzTemplate, NativeSandboxTemplate
@@ -45,6 +47,9 @@ def apply(stack: ExitStack, _: Bytecode) -> None:
 
     patch(stack, ManifestContext, "_build_namespace", build_namespace)
     patch(stack, ManifestContext, "to_dict", to_dict)
+    patch(
+        stack, providers, "wrapped_exports", lambda node: LazyDict(CONTEXT_EXPORTS, wrapper(node))
+    )
     for template in (MacroFuzzTemplate, NativeSandboxTemplate):
         patch(stack, template, "new_context", _JinjaContext.of(template.new_context))
 
