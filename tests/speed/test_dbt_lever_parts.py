@@ -91,6 +91,7 @@ def test_the_answers_are_dbts_own(function: Callable[[], Any], tmp_path: Path):
     [
         *(dict, list, len, bool, repr, copy.copy, copy.deepcopy),
         lambda d: {**d},
+        lambda d: [name for name in dir(d) if not name.startswith("_")],
         lambda d: {"z": 0} | d,
         lambda d: (d.get("b"), d.get("z", 0), "a" in d, "z" in d),
         lambda d: (d.pop("b"), "b" in d, d.setdefault("a", 0), list(d.items())),

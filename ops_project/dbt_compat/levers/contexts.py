@@ -96,10 +96,10 @@ def _with_builtins(context: Any) -> LazyDict:
         for name, member in members.items()
         if name not in _ON_DEMAND
     }
-    builtins = LazyDict(members, values.make)
+    builtins = LazyDict(members, values._lazy_make)
     builtins.update(made)
     made |= {"context": values, "builtins": builtins}
-    for name in made.keys() & values.recipes.keys():  # A macro hides a builtin of its name.
+    for name in made.keys() & values._lazy_recipes.keys():  # A macro hides a builtin of its name.
         del made[name]
     values.update(made)
     return values

@@ -5,23 +5,26 @@ from typing import Any
 
 
 class LazyDict(dict[str, Any]):
-    """Until a key of `recipes` is set, it holds `make(recipe)`."""
+    """Until a key of `recipes` is set, it holds `make(recipe)`.
 
-    __slots__ = ("make", "recipes")
+    It adds no public name, since in Jinja an attribute would hide the macro of that name.
+    """
+
+    __slots__ = ("_lazy_make", "_lazy_recipes")
 
     def __init__(self, recipes: Mapping[str, Any], make: Callable[[Any], Any]) -> None:
-        self.recipes = recipes
-        self.make = make
+        self._lazy_recipes = recipes
+        self._lazy_make = make
 
     def __missing__(self, key: str) -> Any:
-        value = self[key] = self.make(self.recipes[key])
+        value = self[key] = self._lazy_make(self._lazy_recipes[key])
         return value
 
     def __contains__(self, key: object) -> bool:
-        return key in self.recipes or dict.__contains__(self, key)
+        return key in self._lazy_recipes or dict.__contains__(self, key)
 
     def __bool__(self) -> bool:
-        return bool(self.recipes or dict.__len__(self))
+        return bool(self._lazy_recipes or dict.__len__(self))
 
     def __reduce__(self) -> Any:
         return dict, (), None, None, iter(self.items())
@@ -29,10 +32,10 @@ class LazyDict(dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
-    def fill(self) -> None:
-        if self.recipes:
-            ordered = {key: self[key] for key in self.recipes} | dict(dict.items(self))
-            self.recipes = {}
+    def _lazy_fill(self) -> None:
+        if self._lazy_recipes:
+            ordered = {key: self[key] for key in self._lazy_recipes} | dict(dict.items(self))
+            self._lazy_recipes = {}
             dict.clear(self)
             dict.update(self, ordered)
 
@@ -41,7 +44,7 @@ def _once_filled(method: Callable[..., Any]) -> Callable[..., Any]:
     def filled(self: LazyDict, *args: Any) -> Any:
         for each in (self, *args):
             if isinstance(each, LazyDict):
-                each.fill()
+                each._lazy_fill()
         return method(self, *args)
 
     return filled
