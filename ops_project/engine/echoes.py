@@ -21,7 +21,8 @@ def note_echoes(
     workspace: Workspace, observer: Observer, nodes: Iterable[Node], end_hooks: list[str]
 ) -> None:
     """`end_hooks` are the statements that on-run-end hooks ran."""
-    written, used = _written_by(workspace, end_hooks), set()
+    written = _written_by(workspace, end_hooks)
+    used: set[Subject] = set()
     for node in nodes:
         if (record := observer.records.get(node.record_key)) and record.code:
             written |= record.code.writes - {ANYTHING}

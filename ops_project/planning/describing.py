@@ -94,7 +94,8 @@ def _hooks(
     rendering: Rendering, own: frozenset[Subject], target: Target
 ) -> tuple[Reads, frozenset[Subject]]:
     """What the hooks read, and what they write."""
-    parts, writes = [], set()
+    parts: list[Reads] = []
+    writes: set[Subject] = set()
     for text in rendering.hooks:
         found = analyze(text, target.adapter, target.database, in_hook=True)
         subjects = found.reads.subjects
