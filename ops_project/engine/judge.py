@@ -101,7 +101,7 @@ def _policy(workspace: Workspace, scope: Scope) -> Policy:
 
     return Policy(
         now=time.time(),
-        force=(request.force or not workspace.project.config.reuse) and not request.verify,
+        force=workspace.forced and not request.verify,
         full_refresh=request.full_refresh,
         sampled=request.empty or request.sample is not None,
         backfills=frozenset(id for id, node in scope.nodes.items() if is_backfill(node)),

@@ -88,7 +88,7 @@ def _run_idle(
     hooks_wait = bool(
         hooks and request.deployed_only and hooks & undeployed_nodes(workspace).keys()
     )
-    needs_dbt = hooks or request.force or request.verify or request.check_sources
+    needs_dbt = hooks or workspace.forced or request.verify or request.check_sources
     if not hooks_wait and (needs_dbt or ViewKeeper(workspace, report.run_id).orphans()):
         return None
     judge = Judge(workspace, observer, make_scope(workspace, observer, selected))

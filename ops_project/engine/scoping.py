@@ -70,7 +70,7 @@ def make_scope(workspace: Workspace, observer: Observer, selected: Selected) -> 
                 f"added parents that do not exist yet: {listed(graph[id].name for id in added)}"
             )
             ids |= added
-    forced = request.force or request.verify or not workspace.project.config.reuse
+    forced = workspace.forced or request.verify
     heeds_holds = request.command == "build" and not (forced or request.favor_state)
     if heeds_holds and (tests := holding_tests(graph, observer.records, ids, selected.excluded)):
         notes.append(f"added tests that were failing: {listed(graph[id].name for id in tests)}")

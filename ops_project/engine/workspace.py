@@ -72,6 +72,12 @@ class Workspace:
         """Where this warehouse's records are in the ledger."""
         return self.project.target.warehouse
 
+    @property
+    def forced(self) -> bool:
+        """Dagster has already weighed `reuse:`, since a job may override the project's."""
+        request = self.request
+        return request.force or not (self.project.config.reuse or request.origin == "dagster")
+
     def lock(self, name: str, what: str, run_id: str) -> AbstractContextManager[None]:
         return self.ledger.lock(
             f"{self.scope}/{name}",

@@ -19,9 +19,8 @@ from ops_project.orchestration.events import LAST_BUILT
 from ops_project.orchestration.history import Told
 from ops_project.planning.decision import Action, Reason
 from ops_project.planning.outcome import Outcome
+from ops_project.planning.resuming import to_redo
 
-# These hold on every run, so they say nothing of what has happened since the failed one.
-_ALWAYS = {Reason.FORCED, Reason.PARTIAL_RUN, Reason.VOLATILE, Reason.UNKNOWN_SIGNAL}
 _RESUMED = "finished by the run that this one resumes"
 
 
@@ -41,17 +40,7 @@ def already_built(
 
     planned = plan(replace(request, force=False, full_refresh=False)).outcomes
     records = ledger.records(blueprint.project.target.warehouse).values()
-    appenders = {record.node_id for record in records if record.code and record.code.appends}
-    # The fix for a failed test is upstream of it, and may be in data that gives no signal.
-    suspects = graph.ancestors(catalog.ids_of(_failed_checks(context))) - appenders
-    changed = {
-        outcome.unique_id
-        for outcome in planned
-        if outcome.action is Action.BUILD
-        and outcome.unique_id in done
-        and (outcome.reason not in _ALWAYS or outcome.unique_id in suspects)
-    }
-    again = changed | graph.descendants(changed)
+    again = to_redo(graph, planned, done, catalog.ids_of(_failed_checks(context)), records)
     return [done[o.unique_id] for o in planned if o.unique_id in done and o.unique_id not in again]
 
 

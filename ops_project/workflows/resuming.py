@@ -7,9 +7,9 @@ from dataclasses import replace
 from ops_project.engine.request import Listener, RunRequest
 from ops_project.engine.run import plan, resolve
 from ops_project.planning.decision import Action, Reason
-from ops_project.planning.graph import Graph
 from ops_project.planning.outcome import Outcome, RunReport
 from ops_project.planning.record import PARTIAL, Record
+from ops_project.planning.resuming import to_redo
 from ops_project.project.project import Project
 from ops_project.project.selecting import needs_state
 from ops_project.project.state import open_project_ledger
@@ -20,8 +20,6 @@ from ops_project.workflows.last_start import last_start
 from ops_project.workflows.reports import noted
 
 _GREEN = ("success", "pass", "warn")
-# These hold on every run, so they say nothing of what has happened since the last one.
-_ALWAYS = (Reason.VOLATILE, Reason.UNKNOWN_SIGNAL, Reason.PARTIAL_RUN, Reason.FORCED)
 
 
 def resume(
@@ -51,8 +49,12 @@ def resume(
     done = _succeeded(last, records.values())
     if earlier and attempted:
         done |= set(earlier) - set(attempted)
-    changed = _changed_since(graph, last, planned, records.values())
-    left = (set(ids) - done) | (changed | graph.descendants(changed)).intersection(ids)
+    failed = (o.unique_id for o in last.outcomes if o.failed and o.unique_id in graph)
+    tests = [id for id in failed if graph[id].is_test]
+    # A node that failed may now be built, and so change what reads it.
+    unfinished = set(ids) - done
+    stale = graph.descendants(unfinished) | to_redo(graph, planned, done, tests, records.values())
+    left = unfinished | stale.intersection(ids)
     if not left:  # A hook failed, and dbt runs hooks only around some node.
         request = ordinary
         left = {o.unique_id for o in planned if o.action is Action.REUSE} or set(ids[-1:])
@@ -64,17 +66,6 @@ def resume(
     outcomes |= {outcome.unique_id: outcome for outcome in report.outcomes}
     report = replace(report, outcomes=tuple(outcomes[id] for id in graph if id in outcomes))
     return noted(report, [f"resumed run {last.run_id}"])
-
-
-def _changed_since(
-    graph: Graph, last: RunReport, planned: Sequence[Outcome], records: Collection[Record]
-) -> set[str]:
-    """The fix for a failed test is upstream of it, and may be in data that gives no signal."""
-    failed = (graph.get(outcome.unique_id) for outcome in last.outcomes if outcome.failed)
-    appenders = {record.node_id for record in records if record.code and record.code.appends}
-    suspects = graph.ancestors(node.id for node in failed if node and node.is_test) - appenders
-    due = (outcome for outcome in planned if outcome.action is Action.BUILD)
-    return {o.unique_id for o in due if o.reason not in _ALWAYS or o.unique_id in suspects}
 
 
 def _attempted(project: Project, last: RunReport) -> list[str]:

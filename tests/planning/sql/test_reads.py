@@ -115,6 +115,8 @@ snowflake | select dateadd(day, 1, current_date())
 """
 
 MOMENTS = """
+duckdb | select nextval('s')
+snowflake | select s.nextval
 duckdb | select now()
 duckdb | select (now() - interval 1 hour)::date
 duckdb | select ago(interval 1 day)
@@ -137,7 +139,6 @@ redshift | select sysdate
 """
 
 UNTRACKED = """
-duckdb | select nextval('s')
 duckdb | select getenv('HOME')
 duckdb | from read_csv('s3://bucket/a.csv')
 duckdb | from 'https://example.com/a'
@@ -165,7 +166,6 @@ postgres | execute p
 postgres | drop schema s cascade
 postgres | refresh materialized view m
 postgres | explain analyze delete from t
-snowflake | select s.nextval
 snowflake | select $cutoff
 snowflake | select * from identifier('t')
 snowflake | select * from table('t')
