@@ -138,4 +138,26 @@ def _load_manifest(path: Path, invocation_id: str) -> Any:
     manifest = Manifest(**saved)
     manifest.metadata.invocation_id = invocation_id
     manifest.build_group_map()
+    manifest.flat_graph = manifest.flat_graph or _GraphOnDemand(manifest)
     return manifest
+
+
+class _GraphOnDemand(Mapping[str, Any]):
+    """Jinja's `graph` in a project that never names it. An adapter's own macros may still."""
+
+    def __init__(self, manifest: Any) -> None:
+        self._manifest = manifest
+
+    @cached_property
+    def _graph(self) -> Any:
+        self._manifest.build_flat_graph()
+        return self._manifest.flat_graph
+
+    def __getitem__(self, group: str) -> Any:
+        return self._graph[group]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._graph)
+
+    def __len__(self) -> int:
+        return len(self._graph)

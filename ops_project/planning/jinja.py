@@ -20,11 +20,8 @@ _NAMED_CALL = r"""\b{}\s*\(\s*\\?(['"])([^'"\\]+)\\?\1\s*[,)]"""
 _VAR, _ENV_VAR, _DISPATCH = (
     re.compile(_NAMED_CALL.format(n)) for n in ("var", "env_var", "dispatch")
 )
-# dbt's own macros mention the flags and the run's id in ways that do not change a result.
-_BUILTIN_SIGNS = {
-    "flags": re.compile(r"macro should_full_refresh"),
-    "graph": re.compile(r"\bgraph(?:\.(?:nodes|sources|get)|\[)"),
-}
+# dbt's other macros mention the flags, the graph and the run's id without changing a result.
+_READS_FLAGS = "macro should_full_refresh"
 DESCRIPTIVE_NAMES = frozenset(
     {"columns", "description", "meta", "meta_get", "meta_require", "tags", "target"}
 )
@@ -128,7 +125,7 @@ class MacroIndex:
             if id != "macro.dbt.is_incremental"
         }
         if builtin:
-            outside = frozenset(name for name, sign in _BUILTIN_SIGNS.items() if sign.search(text))
+            outside = frozenset({"flags"} if _READS_FLAGS in text else ())
             named = frozenset(name for _, name in _VAR.findall(text))
             return Reach(vars=named, outside=outside), frozenset(callees)
         if "{" not in text:
