@@ -68,6 +68,7 @@ def extract_nodes(config: Any, manifest: Any, book: RecipeBook, database: str) -
                 declared=declared,
                 volatile=_volatile(kind, meta, ops),
                 full_refresh=settings.get("full_refresh"),
+                has_foreign_keys=_has_foreign_keys(item),
                 event_time=settings.get("event_time"),
                 lag=_lag(settings) if kind is not Kind.SOURCE else None,
                 window=_window(data, ops, batches),
@@ -112,6 +113,14 @@ def _materialized(item: Any, settings: dict[str, Any]) -> str:
     if getattr(item, "is_external_node", False) or getattr(item, "empty", False):
         return ABSENT
     return str(settings.get("materialized") or "")
+
+
+def _has_foreign_keys(item: Any) -> bool:
+    constraints = getattr(item, "all_constraints", ())
+    return any(
+        each.type == "foreign_key" or "references" in (each.expression or "").lower()
+        for each in constraints
+    ) and bool(item.contract.enforced)
 
 
 def _listed(value: Any) -> list[str]:

@@ -100,6 +100,7 @@ class Node:
     volatile: bool | None = None
     """`meta.ops.volatile`."""
     full_refresh: bool | None = None
+    has_foreign_keys: bool = False
     event_time: str | None = None
     lag: Lag | None = None
     window: Window | None = None

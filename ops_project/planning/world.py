@@ -140,12 +140,22 @@ class World:
             for subject in (code.reads.subjects | code.watches if code else node.declared.subjects)
             if self.observations[subject].form is not Form.BUILTIN
         }
+        if node.has_foreign_keys and not node.is_definition:
+            inputs = {s: self._of_this_build(s, version) for s, version in inputs.items()}
         return Present(own, output, inputs, self._shapes(code.shapes if code else ()))
 
     def describe(self, subject: Subject) -> str:
         if subject in self.sources and subject not in self.graph.builders:
             return f"source {self.sources[subject].name}"
         return f"{subject.kind} {subject}" if subject.kind in ("file", "function") else str(subject)
+
+    def _of_this_build(self, subject: Subject, version: Version) -> Version:
+        """Replacing a table drops the foreign keys that point at it, whatever its rows."""
+        builder = self.graph.builders.get(subject)
+        if builder is None or builder.is_definition:
+            return version
+        record = self.records.get(builder.record_key)
+        return replace(version, value=digest(version.value, record and record.built_at))
 
     def _definition(self, subject: Subject) -> Reads | None:
         """What its readers read through it, as the warehouse holds it: never from the checkout."""

@@ -23,7 +23,26 @@ def column_tests(model, *tests):
     }
 
 
+def keyed(model, refers_to=None):
+    constraints = [{"type": "primary_key"}]
+    if refers_to:
+        constraints += [{"type": "foreign_key", "to": f"ref('@{refers_to}')", "to_columns": ["id"]}]
+    column = {"name": "id", "data_type": "integer", "constraints": constraints}
+    return {"name": f"@{model}", "config": {"contract": {"enforced": True}}, "columns": [column]}
+
+
 CASES = [
+    Case(
+        "a table that foreign keys point at is rebuilt with the same rows",
+        {
+            "a": "select id from $t",
+            "b": "select id from $a",
+            "c": "select id from $b",
+            "d": "select id from $c",
+            "models/@keys.yml": {"models": [keyed("a"), keyed("b", "a"), keyed("c", "b")]},
+        },
+        [Step("a b c", "update raw.@t set amount = 11 where id = 1")],
+    ),
     Case(
         "nothing changed, then one row",
         {
