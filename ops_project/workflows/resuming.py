@@ -51,9 +51,9 @@ def resume(
         done |= set(earlier) - set(attempted)
     failed = (o.unique_id for o in last.outcomes if o.failed and o.unique_id in graph)
     tests = [id for id in failed if graph[id].is_test]
-    # A node that failed may now be built, and so change what reads it.
     unfinished = set(ids) - done
-    stale = graph.descendants(unfinished) | to_redo(graph, planned, done, tests, records.values())
+    due = unfinished.intersection(o.unique_id for o in planned if o.action is Action.BUILD)
+    stale = graph.descendants(due) | to_redo(graph, planned, done, tests, records.values())
     left = unfinished | stale.intersection(ids)
     if not left:  # A hook failed, and dbt runs hooks only around some node.
         request = ordinary
