@@ -21,7 +21,7 @@ def note_echoes(
     workspace: Workspace, observer: Observer, nodes: Iterable[Node], end_hooks: list[str]
 ) -> None:
     """`end_hooks` are the statements that on-run-end hooks ran."""
-    written = _written_by(workspace, end_hooks)
+    written = _written_by(workspace, end_hooks) if end_hooks else set()
     used: set[Subject] = set()
     for node in nodes:
         if (record := observer.records.get(node.record_key)) and record.code:

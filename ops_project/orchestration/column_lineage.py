@@ -6,6 +6,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, build_scope, find_all_in_scope
 
+from ops_project.planning.sql.parsing import dialect_of
+
 Origin = tuple[str, str]
 """A node's id and one of its columns."""
 ColumnsOf = Callable[[str], Mapping[str, str] | None]
@@ -24,8 +26,7 @@ def column_origins(
     if len(sql) > _LONGEST_SQL:
         return {}
     try:
-        dialect = adapter if sqlglot.Dialect.get(adapter) else None
-        root = build_scope(sqlglot.parse_one(sql, dialect=dialect))
+        root = build_scope(sqlglot.parse_one(sql, dialect=dialect_of(adapter)))
         tracer = _Tracer(tables, columns_of)
         found = {name: tracer.output(root, name.lower()) for name in columns} if root else {}
     except (sqlglot.errors.SqlglotError, RecursionError):

@@ -8,6 +8,7 @@ from typing import Any
 from dagster import MetadataValue, TableColumn, TableColumnDep, TableColumnLineage, TableSchema
 
 from ops_project.orchestration.blueprint import Blueprint
+from ops_project.orchestration.column_lineage import column_origins
 from ops_project.orchestration.history import History
 from ops_project.planning.outcome import Outcome
 
@@ -43,8 +44,6 @@ class TableMetadata:
         return found
 
     def _lineage(self, outcome: Outcome) -> TableColumnLineage | None:
-        from ops_project.orchestration.column_lineage import column_origins
-
         origins = column_origins(
             outcome.sql or "",
             self._project.target.adapter,

@@ -6,7 +6,7 @@ tree only says which of them are something else, such as the alias in `t(a, b)`.
 
 from dataclasses import dataclass, field
 
-from sqlglot.tokens import Token, TokenType
+from sqlglot import Token, TokenType
 
 from ops_project.planning.sql.builtins import PURE_IN_A_STATE_FAMILY, RESERVED, SYNTAX
 from ops_project.planning.sql.findings import Findings

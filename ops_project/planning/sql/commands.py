@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from sqlglot.tokens import Token, TokenType
+from sqlglot import Token, TokenType
 
 from ops_project.planning.sql.findings import Findings
 from ops_project.planning.sql.names import Kind, Part, name_at

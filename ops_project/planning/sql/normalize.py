@@ -2,8 +2,8 @@
 
 import re
 
+from sqlglot import Token, TokenType
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
 
 from ops_project.planning.sql.parsing import dialect_name, is_string, tokenize
 

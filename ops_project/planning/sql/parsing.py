@@ -1,14 +1,13 @@
 """sqlglot's tokenizer and parser, chosen by dbt adapter and kept quiet."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache
 from itertools import groupby
 
-from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect
-from sqlglot.tokens import Token, Tokenizer, TokenType
+from sqlglot import Dialect, Token, Tokenizer, TokenType, exp
 
 from ops_project.planning.sql.names import Part
 
@@ -27,6 +26,7 @@ _DIALECTS = {name: name for name in _SAME_NAME.split()} | {
     "timescaledb": "postgres",
 }
 
+_loading = threading.Lock()
 # Other users of sqlglot in this process keep their log messages.
 _parsing = ContextVar("parsing", default=False)
 logging.getLogger("sqlglot").addFilter(lambda _record: not _parsing.get())
@@ -39,7 +39,8 @@ def dialect_name(adapter: str) -> str:
 
 @cache
 def dialect_of(adapter: str) -> Dialect:
-    return Dialect.get_or_raise(dialect_name(adapter))
+    with _loading:  # sqlglot shows other threads a dialect before it has finished making it.
+        return Dialect.get_or_raise(dialect_name(adapter))
 
 
 @cache

@@ -1,7 +1,6 @@
 """One walk over a parsed statement, to find what it reads and writes."""
 
-from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot import Token, exp
 
 from ops_project.planning.facts import Subject
 from ops_project.planning.sql.calls import Roles, find_calls
