@@ -172,6 +172,17 @@ def test_a_jobs_own_settings(site: Site) -> None:
     assert site.run("models_only").ok().checks == {}
 
 
+def test_a_job_may_reuse_where_the_project_does_not(tmp_path: Path) -> None:
+    project = DbtProject(tmp_path / "shop").write("models/a.sql", "select 1 as id")
+    site = Site(
+        project.write(
+            "ops.yml", {"reuse": False, "jobs": {"thrifty": {"select": "a", "reuse": True}}}
+        )
+    )
+    assert [site.run().ok().built for _ in range(2)] == [{"a"}] * 2
+    assert site.run("thrifty").ok().built == set()
+
+
 def test_all_but_one_of_1500_models_with_long_names(tmp_path: Path) -> None:
     project = DbtProject(tmp_path / "shop")
     names = [f"model_{n:04}_{'with_a_long_name_' * 6}" for n in range(1500)]
