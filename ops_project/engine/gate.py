@@ -132,7 +132,7 @@ class Gate:
 
         if result.status in COMPLETE:
             attempt = replace(attempt, code=judge.codes.after_build(node, case.code))
-        after = self._observer.own(node)
+        after = self._observer.own(node, attempt.code or case.code)
         record = attempt.finished(
             result.status,
             after.output,
@@ -142,6 +142,7 @@ class Gate:
             result.failures,
             result.failed_from,
         )
+        record = replace(record, made=after.made)
         if not (node.is_test and judge.policy.sampled):
             self._save(node, record)
             self.built.append(case)

@@ -42,9 +42,9 @@ class Observer:
     def present(self, node: Node, code: Code | None) -> Present:
         return self.ask(subjects_for(node, code), lambda: self.world.present(node, code))
 
-    def own(self, node: Node) -> Present:
-        """Its own relation alone."""
-        return self.present(node, Code(fingerprint=""))
+    def own(self, node: Node, code: Code) -> Present:
+        """Only what it leaves in the warehouse."""
+        return self.present(node, Code(fingerprint="", makes=code.makes))
 
     def data_version(self, node: Node) -> str | None:
         if node.is_test:

@@ -27,6 +27,7 @@ _NODE_ID_OR_DIGEST = re.compile(
     r"|[0-9a-f]{32,}"
 )
 _SUBJECT_SETS = [field.name for field in fields(Code) if field.type == frozenset[Subject]]
+_VERSION_MAPS = ("inputs", "made")
 # Keys of values that are needed exactly, though a password such as "postgres" may be in them.
 _NAMES = ("command", "run_id", "selection", "status", "target", "workflow")
 _NOT_IN_HISTORY = ("columns", "sql")
@@ -43,7 +44,8 @@ def storable(text: str) -> str:
 
 def encode_record(record: Record) -> bytes:
     data = _fields(record)
-    data["inputs"] = [(*subject, version) for subject, version in record.inputs.items()]
+    for name in _VERSION_MAPS:
+        data[name] = [(*subject, version) for subject, version in data[name].items()]
     data["message"] = _prose(record.message)
     if code := record.code:
         data["code"] = _fields(code) | {
@@ -65,9 +67,8 @@ def decode_records(bodies: Iterable[bytes]) -> dict[str, Record]:
     with _reading("a record"):
         for body in bodies:
             data = _load(body)
-            data["inputs"] = {
-                subject(k, d, s, n): version for k, d, s, n, version in data["inputs"]
-            }
+            for name in _VERSION_MAPS:
+                data[name] = {subject(k, d, s, n): v for k, d, s, n, v in data.get(name, ())}
             if code := data["code"]:
                 code["reads"] = Reads(subjects(code["reads"][0]), code["reads"][1])
                 for name in _SUBJECT_SETS:

@@ -9,7 +9,8 @@ from ops_project.planning.facts import ANYTHING, TODAY, Code, Reads, Subject
 from ops_project.planning.graph import Kind, Node
 from ops_project.planning.sql.incremental import Unsettled, unsettled
 from ops_project.planning.sql.normalize import without_comments
-from ops_project.planning.sql.reads import analyze
+from ops_project.planning.sql.reads import Analysis, analyze
+from ops_project.planning.sql.repeating import hooks_accumulate, starts_short
 from ops_project.planning.target import Target
 
 _SEARCH_PATH = re.compile(r"search_path|^\s*use\s|\bset\s+schema\b", re.IGNORECASE | re.MULTILINE)
@@ -50,7 +51,7 @@ def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code
     statements = () if node.kind is Kind.FUNCTION else dict.fromkeys(rendering.sql)
     body = [analyze(text, *where) for text in statements]
     asked = [analyze(text, *where).reads for text in rendering.queries]
-    around, hook_writes = _hooks(rendering, own, target)
+    around, hook_writes, made = _hooks(rendering, own, target)
     drift = _unsettled(node, rendering, target, asked)
 
     watches = {s for query in asked if not query.volatile for s in query.subjects}
@@ -59,6 +60,9 @@ def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code
         # Its fingerprint is taken again after a build, so that alone could hide such a change.
         parts.append(Reads(frozenset(watches), drift.reason if drift else None))
     reads = Reads.union(parts)
+    reads = replace(
+        reads, volatile=reads.volatile or _feeds_itself(node, rendering, target, body, hook_writes)
+    )
     reads = replace(reads, subjects=reads.subjects - own - rendering.not_read)
     if any(map(_SEARCH_PATH.search, rendering.hooks)) and _has_bare_names(reads):
         reads = replace(reads, volatile=reads.volatile or "has a hook that moves the search path")
@@ -82,6 +86,8 @@ def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code
         shapes=shapes,
         watches=frozenset(watches - reads.subjects - own - rendering.not_read),
         writes=writes | {ANYTHING} if rendering.writes_unseen else writes,
+        makes=frozenset() if node.is_definition else made - own,
+        starts_short=drift is None and _starts_short(node, rendering, target),
         appends=bool(drift and drift.appends) and node.volatile is not False,
         restless=node.is_definition
         and bool(rendering.volatile or around.volatile or hooks_read_data),
@@ -92,10 +98,11 @@ def describe(node: Node, rendering: Rendering, target: Target, key: str) -> Code
 
 def _hooks(
     rendering: Rendering, own: frozenset[Subject], target: Target
-) -> tuple[Reads, frozenset[Subject]]:
-    """What the hooks read, and what they write."""
+) -> tuple[Reads, frozenset[Subject], frozenset[Subject]]:
+    """What the hooks read, what they write, and what they create."""
     parts: list[Reads] = []
     writes: set[Subject] = set()
+    made: set[Subject] = set()
     for text in rendering.hooks:
         found = analyze(text, target.adapter, target.database, in_hook=True)
         subjects = found.reads.subjects
@@ -108,15 +115,44 @@ def _hooks(
         volatile = found.reads.volatile
         parts.append(Reads(subjects, volatile and f"has a hook that {volatile}"))
         writes |= found.writes | ({ANYTHING} if volatile or _WRITES_FILES.search(text) else set())
-    return Reads.union(parts), frozenset(writes)
+        made |= found.creates
+    return Reads.union(parts), frozenset(writes), frozenset(made)
+
+
+def _feeds_itself(
+    node: Node,
+    rendering: Rendering,
+    target: Target,
+    body: list[Analysis],
+    written: frozenset[Subject],
+) -> str | None:
+    if not (node.subject and node.is_built) or node.is_definition:
+        return None
+    if node.materialized not in ("incremental", "snapshot"):
+        reads_itself = any(node.subject in analysis.reads.subjects for analysis in body)
+        return "reads its own table" if reads_itself else None
+    where = (node.subject, target.adapter, target.database)
+    if node.subject in written and hooks_accumulate(rendering.hooks, *where):
+        return "has a hook that adds to its table on every run"
+    return None
+
+
+def _has_two_branches(node: Node, rendering: Rendering) -> bool:
+    replaces_rows = node.is_microbatch or node.full_refresh is True
+    return node.materialized == "incremental" and len(rendering.sql) == 2 and not replaces_rows
+
+
+def _starts_short(node: Node, rendering: Rendering, target: Target) -> bool:
+    if not (node.subject and _has_two_branches(node, rendering)):
+        return False
+    full, incremental = rendering.sql
+    return starts_short(full, incremental, node.subject, target.adapter, target.database)
 
 
 def _unsettled(
     node: Node, rendering: Rendering, target: Target, asked: list[Reads]
 ) -> Unsettled | None:
-    replaces_rows = node.is_microbatch or node.full_refresh is True
-    is_incremental = node.materialized == "incremental" and len(rendering.sql) == 2
-    if not (is_incremental and node.subject) or replaces_rows:
+    if not (node.subject and _has_two_branches(node, rendering)):
         return None
     full, incremental = rendering.sql
     return unsettled(

@@ -89,7 +89,8 @@ class Due:
         if node.subject in echoes:
             present = replace(present, output=record.output)
         inputs = {s: v for s, v in present.inputs.items() if not self._only_echoes(s)}
-        return replace(present, inputs=inputs)
+        made = {s: version for s, version in present.made.items() if s not in echoes}
+        return replace(present, inputs=inputs, made=made)
 
     def _only_echoes(self, subject: Subject) -> bool:
         builder = self._graph.builders.get(subject)

@@ -92,6 +92,10 @@ class Code:
     """What its Jinja looked at. A change calls for compiling it again, not yet for a build."""
     writes: frozenset[Subject] = frozenset()
     """Relations other than its own that its hooks or Jinja write to, or `ANYTHING`."""
+    makes: frozenset[Subject] = frozenset()
+    """Those that its hooks create afresh, and that are thus part of what it leaves."""
+    starts_short: bool = False
+    """An incremental whose second run may add to what its full build made."""
     appends: bool = False
     """An incremental that adds rows on every run."""
     restless: bool = False

@@ -30,6 +30,10 @@ class Record:
     """A digest of the columns of `code.shapes`, read before the node ran."""
     output: str | None = None
     """Its own token, read after it ran."""
+    made: Mapping[Subject, str] = field(default_factory=dict)
+    """The version of each of `code.makes`, read after it ran."""
+    from_scratch: bool = False
+    """Its last build had no earlier table to add to."""
     message: str | None = None
     failures: int | None = None
     """The rows that a test found."""

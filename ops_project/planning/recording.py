@@ -21,12 +21,17 @@ class Attempt:
     run_id: str
 
     @property
+    def from_scratch(self) -> bool:
+        own = self.before.own
+        missing = own is not None and own.form in (Form.MISSING, Form.DERIVED)
+        return missing or self.policy.refreshes(self.node)
+
+    @property
     def resume_from(self) -> float | None:
         """Where a microbatch model must start so as to leave no gap. 0 is its `begin`."""
         if not self.node.is_microbatch:
             return None
-        missing = self.before.own is not None and self.before.own.form is Form.MISSING
-        if missing or self.policy.refreshes(self.node):
+        if self.from_scratch:
             return 0.0
         return self.previous.resume_from if self.previous else None
 
@@ -71,6 +76,7 @@ class Attempt:
         return replace(
             record,
             errors=record.errors if status == "fail" else 0,
+            from_scratch=self.from_scratch,
             started_at=self.policy.now,
             built_at=at,
             seconds=seconds,

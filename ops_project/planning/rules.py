@@ -57,6 +57,10 @@ def decide(
         return Decision(Action.MAYBE, Reason.UPSTREAM_PENDING, "it must be compiled again first")
     if code.fingerprint != record.code.fingerprint:
         return _build(Reason.CODE_CHANGED, "its code has changed")
+    if lost := sorted(s for s, version in present.made.items() if version != record.made.get(s)):
+        return _build(
+            Reason.RELATION_CHANGED, f"{name(lost[0])}, which its hook makes, has changed"
+        )
 
     reads = frozenset() if node.is_definition else code.reads.subjects
     inputs = {s: version for s, version in sorted(present.inputs.items()) if s in reads}
@@ -64,6 +68,7 @@ def decide(
     due = (
         _moved(changed, name)
         or _reshaped(record, present)
+        or _started_short(record, code)
         or _batch_due(node, record, policy.now)
         or _doubted(node, code, present, list(inputs))
         or _unverifiable(record, present)
@@ -133,6 +138,12 @@ def _moved(changed: list[Subject], name: Namer) -> Decision | None:
 def _reshaped(record: Record, present: Present) -> Decision | None:
     if not present.shapes.pending and present.shapes.value != (record.shapes or ""):
         return _build(Reason.COLUMNS_CHANGED, "the columns that it reads have changed")
+    return None
+
+
+def _started_short(record: Record, code: Code) -> Decision | None:
+    if code.starts_short and record.from_scratch:
+        return _build(Reason.CODE_CHANGED, "its incremental branch loads more than its full one")
     return None
 
 

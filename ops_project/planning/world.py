@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ops_project.planning.digest import digest
 from ops_project.planning.facts import ZONE, Code, Form, Observation, Reads, Subject
@@ -36,6 +36,8 @@ class Present:
     """Its own token."""
     inputs: Mapping[Subject, Version]
     shapes: Version
+    made: Mapping[Subject, str] = field(default_factory=dict)
+    """The versions of what its hooks create, if no other node writes there."""
 
     @property
     def input_values(self) -> dict[Subject, str]:
@@ -142,12 +144,21 @@ class World:
         }
         if node.has_foreign_keys and not node.is_definition:
             inputs = {s: self._of_this_build(s, version) for s, version in inputs.items()}
-        return Present(own, output, inputs, self._shapes(code.shapes if code else ()))
+        if code is None:
+            return Present(own, output, inputs, self._shapes(()))
+        made = {s: self.version(s).value for s in code.makes if self._has_one_writer(s, node)}
+        return Present(own, output, inputs, self._shapes(code.shapes), made)
 
     def describe(self, subject: Subject) -> str:
         if subject in self.sources and subject not in self.graph.builders:
             return f"source {self.sources[subject].name}"
         return f"{subject.kind} {subject}" if subject.kind in ("file", "function") else str(subject)
+
+    def _has_one_writer(self, subject: Subject, node: Node) -> bool:
+        return subject not in self.graph.builders and not any(
+            record.code and subject in record.code.writes and key != node.record_key
+            for key, record in self.records.items()
+        )
 
     def _of_this_build(self, subject: Subject, version: Version) -> Version:
         """Replacing a table drops the foreign keys that point at it, whatever its rows."""
@@ -240,5 +251,7 @@ def moved_inputs(record: Record, present: Present) -> list[Subject]:
 
 def subjects_for(node: Node, code: Code | None) -> frozenset[Subject]:
     """What `World.present` looks at."""
-    subjects = code.reads.subjects | code.watches | code.shapes if code else node.declared.subjects
+    subjects = node.declared.subjects
+    if code:
+        subjects = code.reads.subjects | code.watches | code.shapes | code.makes
     return subjects | {node.subject} if node.subject else subjects

@@ -44,6 +44,18 @@ CASES = [
         [Step("a b c", "update raw.@t set amount = 11 where id = 1")],
     ),
     Case(
+        "a table that a hook makes is emptied, then dropped",
+        {
+            "a": """{{ config(post_hook=["drop table if exists raw.@copy", "create table raw.@copy as select * from {{ this }}"]) }} select * from $t""",
+            "b": "select * from raw.@copy where exists (select 1 from $a)",
+        },
+        [
+            Step("a", "delete from raw.@copy"),
+            Step("a", "drop table raw.@copy"),
+            Step("a b", APPEND),
+        ],
+    ),
+    Case(
         "nothing changed, then one row",
         {
             "inc": INCREMENTAL,

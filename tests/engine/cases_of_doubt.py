@@ -101,6 +101,22 @@ CASES = [
         [Step(reasons={"inc": "volatile"})],
         always="inc",
     ),
+    Case(
+        "a table reads its own last build",
+        {
+            "a": "select {% if load_relation(this) %} n + 1 as n from {{ this }} {% else %} 1 as n {% endif %}"
+        },
+        [Step(reasons={"a": "volatile"})],
+        always="a",
+    ),
+    Case(
+        "an incremental's hook adds a row on every run",
+        {
+            "inc": """{{ config(materialized='incremental', unique_key='id', post_hook="insert into {{ this }} (id) values (-1)") }} select * from $t"""
+        },
+        [Step(reasons={"inc": "volatile"})],
+        always="inc",
+    ),
     Case("an incremental loads a chunk on every run", {"inc": CHUNKS}, [Step()], always="inc"),
     Case(
         "Jinja writes to the warehouse",

@@ -26,6 +26,17 @@ def test_flags_and_plain_dbt_in_between(shop):
     assert set(build(shop, "--force").values()) == {"build"}
 
 
+def test_an_incremental_is_built_again_after_a_full_build_that_left_rows_out(duck):
+    first_load = "{% if not is_incremental() %} where id < 2 {% endif %}"
+    duck.write("models/i.sql", INCREMENTAL + FROM_SOURCE + first_load)
+    for flags in ((), ("--full-refresh",)):
+        build(duck, *flags)
+        assert duck.rows("i") == [(1,)]
+        assert build(duck) == {"i": "build"}
+        assert duck.rows("i") == [(1,), (2,)]
+        assert build(duck) == {"i": "reuse"}
+
+
 def test_targets_keep_their_own_records(shop):
     shop.write("models/a.sql", FROM_SOURCE).write(
         "tests/none.sql", from_model("a") + " where false"

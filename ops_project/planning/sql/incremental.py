@@ -14,7 +14,7 @@ from ops_project.planning.sql.filters import (
     is_negated,
 )
 from ops_project.planning.sql.lineage import Flow, Lineage, moves_back
-from ops_project.planning.sql.parsing import function_name, parse, statements
+from ops_project.planning.sql.parsing import function_name, last_statement
 
 _RANKS = frozenset({"row_number", "rank", "dense_rank"})
 _DATE_PARTS = frozenset({"second", "minute", "hour", "day", "week", "month", "quarter", "year"})
@@ -57,8 +57,7 @@ def unsettled(
 
 
 def _query(sql: str, adapter: str) -> exp.Expr:
-    *_, last = statements(sql, adapter)
-    tree = parse(last, sql, adapter)
+    tree = last_statement(sql, adapter)
     if tree is None:
         raise ValueError("not parsed")
     return tree

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import groupby
 
 from sqlglot import Dialect, Token, Tokenizer, TokenType, exp
+from sqlglot.errors import SqlglotError
 
 from ops_project.planning.sql.names import Part
 
@@ -81,6 +82,15 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     finally:
         _parsing.reset(previous)
     return None if isinstance(tree, exp.Command) else tree
+
+
+def last_statement(sql: str, adapter: str) -> exp.Expr | None:
+    """A model's query, which may follow other statements."""
+    try:
+        *_, last = statements(sql, adapter)
+    except (SqlglotError, ValueError):
+        return None
+    return parse(last, sql, adapter)
 
 
 def _without_lambda_heads(tokens: list[Token]) -> list[Token]:

@@ -13,6 +13,8 @@ class Analysis:
     reads: Reads
     writes: frozenset[Subject]
     """Relations and functions whose rows, columns or definition it changes."""
+    creates: frozenset[Subject]
+    """Those of them that it makes afresh."""
     read_only: bool
     """Nothing in the text changes anything. What a user-defined function does is not seen."""
 
@@ -29,4 +31,6 @@ def analyze(sql: str, adapter: str, database: str, *, in_hook: bool = False) -> 
     except Exception:  # Any text can arrive here, and doubt only costs a build.
         found.not_understood()
     reads = Reads(frozenset(found.subjects), found.volatile)
-    return Analysis(reads, frozenset(found.writes), found.read_only)
+    return Analysis(
+        reads, frozenset(found.writes), frozenset(found.created - found.temporary), found.read_only
+    )
