@@ -24,6 +24,7 @@ from ops_project.planning.describing import Rendering
 from ops_project.planning.digest import digest
 from ops_project.planning.graph import Graph, Kind, Node
 from ops_project.planning.jinja import CLOCK_NAMES
+from ops_project.planning.sql.normalize import without_comments
 
 _ANY_BATCH = BatchContext(
     "20000101", datetime(2000, 1, 1, tzinfo=UTC), datetime(2000, 1, 2, tzinfo=UTC)
@@ -200,9 +201,14 @@ class Renderer:
         )
         if used is None:
             return sql, None
+        plain, adapter = sql, self._session.adapter().type()
         for stamp in (str(started), started.isoformat(), *stamps):
-            sql = [text.replace(stamp, "0") for text in sql]
-        return sql, f"holds {used} in its SQL"
+            plain = [text.replace(stamp, "0") for text in plain]
+        only_in_comments = all(
+            without_comments(text, adapter) == without_comments(other, adapter)
+            for text, other in zip(sql, plain, strict=True)
+        )
+        return plain, None if only_in_comments else f"holds {used} in its SQL"
 
     def _deferred(self, node: Node, sql: list[str]) -> frozenset[Any]:
         if not self._defers:
@@ -220,7 +226,7 @@ def _draft(item: Any, *, compiled: bool = False) -> Any:
     """A copy to compile, so that the manifest's own node stays as it was parsed."""
     draft = copy(item)
     draft.depends_on = deepcopy(item.depends_on)
-    if hasattr(item, "extra_ctes"):
+    if item.resource_type != "seed":
         draft.extra_ctes = list(item.extra_ctes) if compiled else []
         draft.extra_ctes_injected = compiled and item.extra_ctes_injected
     if any(getattr(constraint, "to", None) for constraint in getattr(item, "all_constraints", ())):

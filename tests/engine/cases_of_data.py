@@ -6,6 +6,7 @@ from tests.engine.lockstep import EPHEMERAL, VIEW, Case, Step
 APPEND = "insert into raw.@t values (4, 'a', 40)"
 NEW_KIND = "insert into raw.@t values (5, 'c', 50)"
 CHAIN = {"a": "select * from $t", "b": "select sum(amount) as total from $a", "z": "select 1 as x"}
+SETS_ID = "update {{ this }} set id = (select max(id) from raw.@t)"
 INCREMENTAL = """
     {{ config(materialized='incremental', unique_key='id') }}
     select * from $t {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
@@ -54,6 +55,21 @@ CASES = [
             Step("a", "drop table raw.@copy"),
             Step("a b", APPEND),
         ],
+    ),
+    Case(
+        "a seed and a snapshot have hooks that read a table",
+        {
+            "seeds/@s.csv": "id\n1\n",
+            "snapshots/@snap.sql": SNAPSHOT.replace("$t", "raw.@u"),
+            "models/@hooks.yml": {
+                "seeds": [{"name": "@s", "config": {"post_hook": SETS_ID}}],
+                "snapshots": [
+                    {"name": "@snap", "config": {"pre_hook": "select {{ 1 }} from raw.@t"}}
+                ],
+            },
+        },
+        [Step(), Step("s snap", APPEND)],
+        sql="create table raw.@u as select 1 as id, 2 as amount",
     ),
     Case(
         "nothing changed, then one row",

@@ -117,6 +117,9 @@ CASES = [
         [Step(reasons={"inc": "volatile"})],
         always="inc",
     ),
+    Case(
+        "only a comment holds the run's id", {"a": "select 1 as x -- {{ invocation_id }}"}, [Step()]
+    ),
     Case("an incremental loads a chunk on every run", {"inc": CHUNKS}, [Step()], always="inc"),
     Case(
         "Jinja writes to the warehouse",

@@ -99,7 +99,8 @@ _BY_DIALECT: dict[str, dict[str, str]] = {
         "state": """
             getenv getvariable query query_table json_execute_serialized_sql in_search_path stats
             vector_type which_secret get_block_size read_duckdb read_gsheet arrow_scan pandas_scan
-            obj_description col_description shobj_description histogram_values""",
+            obj_description col_description shobj_description histogram_values
+            enum_first enum_last enum_range""",
         "effects": """
             setseed checkpoint force_checkpoint write_log enable_logging disable_logging
             enable_profiling disable_profiling truncate_duckdb_logs postgres_execute mysql_execute

@@ -140,6 +140,7 @@ redshift | select sysdate
 
 UNTRACKED = """
 duckdb | select getenv('HOME')
+duckdb | select enum_range(null::mood)
 duckdb | from read_csv('s3://bucket/a.csv')
 duckdb | from 'https://example.com/a'
 duckdb | from read_csv('a' || '.csv')
