@@ -1,4 +1,4 @@
-"""The only place that touches Dagster's private names."""
+"""The private names of Dagster that the definitions use."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -208,6 +208,28 @@ def test_a_breached_policy_is_caught_up_once(site: Site) -> None:
     assert site.launch(request).ok().built == {"daily_a"}
 
 
+@pytest.mark.parametrize("has_daily_job", [True, False])
+def test_a_model_that_appends_is_built_daily(tmp_path: Path, monkeypatch, has_daily_job) -> None:
+    project = write_models(DbtProject(tmp_path / "shop"))
+    appender = "{{ config(materialized='incremental') }} select id from {{ ref('a') }}"
+    project.write("models/log.sql", appender)
+    if not has_daily_job:
+        project.write("models/daily_a.sql", "select 1 as id")
+    site = Site(project)
+    site.run().ok()
+    land(site)
+    assert "log" not in site.launch(site.settled_request()).ok().built
+    if has_daily_job:
+        assert "log" in site.run("daily").ok().built
+    else:
+        assert not site.tick().run_requests
+        clock = time.time
+        monkeypatch.setattr(time, "time", lambda: clock() + DAY)
+        (request,) = site.tick().run_requests
+        assert "log" in site.launch(request).ok().built
+    assert len(project.rows("log")) == 3
+
+
 def test_the_refresh_job_by_hand_builds_what_is_due(site: Site) -> None:
     assert site.run("refresh").ok().built == set()
     land(site)

@@ -128,12 +128,16 @@ def test_a_schedule_fires_and_a_breached_policy_recovers(
     assert len(server.runs("weekly")) == 1
 
 
-def test_re_execution_from_failure_builds_what_is_left(server: Server, retail: DbtProject) -> None:
+@pytest.mark.parametrize("strategy", ["FROM_FAILURE", "FROM_ASSET_FAILURE"])
+def test_re_execution_from_failure_builds_what_is_left(
+    server: Server, retail: DbtProject, strategy: str
+) -> None:
     retail.sql("alter table main.drill rename to not_yet")
     failed = server.finished(server.launch("monthly", force=True))
     assert (failed["status"], built(failed)) == ("FAILURE", {"drill_first"})
     retail.sql("alter table main.not_yet rename to drill")
     (mutation,) = re.findall(r"```graphql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    mutation = mutation.replace("FROM_FAILURE", strategy)
     resumed = server.finished(server.ask(mutation, runId=failed["id"])["run"]["id"])
     assert (resumed["status"], built(resumed)) == ("SUCCESS", {"drill_second"})
 
