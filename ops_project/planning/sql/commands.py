@@ -1,14 +1,12 @@
 """Sorts statements by their first words. Most DDL is read here, since sqlglot parses little."""
 
 import re
-from collections.abc import Iterator
-from itertools import accumulate
 
 from sqlglot import Token, TokenType
 
 from ops_project.planning.sql.findings import Findings
 from ops_project.planning.sql.names import Kind, Part, name_at
-from ops_project.planning.sql.parsing import is_string, parse, part_of
+from ops_project.planning.sql.parsing import depths, is_string, parse, part_of
 from ops_project.planning.sql.trees import examine_tree
 
 _HOUSEKEEPING = re.compile(
@@ -108,7 +106,7 @@ def _after(tokens: list[Token], word_count: int) -> list[Token]:
 def _without_parameters(tokens: list[Token]) -> list[Token]:
     """sqlglot cannot read a macro's default values, which are constants anyway."""
     start = [token.token_type for token in tokens].index(TokenType.L_PAREN)
-    end = next(index for index, depth in _depths(tokens) if index > start and not depth)
+    end = next(index for index, depth in depths(tokens) if index > start and not depth)
     return tokens[: start + 1] + tokens[end:]
 
 
@@ -119,12 +117,6 @@ def _without_storage_clauses(tokens: list[Token]) -> list[Token]:
         if opens and _words(tokens[index : index + 3]) in ("on commit drop", "with no data"):
             return tokens[:index] + tokens[index + 3 :]
     return tokens
-
-
-def _depths(tokens: list[Token]) -> Iterator[tuple[int, int]]:
-    """How many parentheses are open after each token."""
-    steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
-    return enumerate(accumulate(steps.get(token.token_type, 0) for token in tokens))
 
 
 def _examine_assigned_value(tokens: list[Token], found: Findings) -> None:
@@ -165,7 +157,7 @@ def _take_name(tokens: list[Token], found: Findings) -> tuple[list[Part], list[T
 
 def _split_at_commas(tokens: list[Token]) -> list[list[Token]]:
     items: list[list[Token]] = [[]]
-    for index, depth in _depths(tokens):
+    for index, depth in depths(tokens):
         if tokens[index].token_type is TokenType.COMMA and not depth:
             items.append([])
         else:

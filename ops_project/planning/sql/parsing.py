@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from sqlglot import Dialect, Token, Tokenizer, TokenType, exp
 from sqlglot.errors import SqlglotError
@@ -27,6 +27,8 @@ _DIALECTS = {name: name for name in _SAME_NAME.split()} | {
     "timescaledb": "postgres",
 }
 
+# Far past this, sqlglot's compiled parser overflows the C stack and kills the process.
+_DEEPEST = 500
 _loading = threading.Lock()
 # Other users of sqlglot in this process keep their log messages.
 _parsing = ContextVar("parsing", default=False)
@@ -68,6 +70,8 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     Calls stay `exp.Anonymous`, save those with a syntax of their own. Left to itself, sqlglot
     drops some arguments of the functions it knows, and rejects a UDF that shares a name.
     """
+    if any(depth > _DEEPEST for _, depth in depths(tokens)):
+        return None
     for token in tokens:
         if token.token_type is TokenType.R_PAREN:
             token.comments = [exp.SQLGLOT_ANONYMOUS]
@@ -82,6 +86,12 @@ def parse(tokens: list[Token], sql: str, adapter: str) -> exp.Expr | None:
     finally:
         _parsing.reset(previous)
     return None if isinstance(tree, exp.Command) else tree
+
+
+def depths(tokens: list[Token]) -> Iterator[tuple[int, int]]:
+    """How many parentheses are open after each token."""
+    steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+    return enumerate(accumulate(steps.get(token.token_type, 0) for token in tokens))
 
 
 def last_statement(sql: str, adapter: str) -> exp.Expr | None:

@@ -278,7 +278,12 @@ def test_read_only(sql, read_only):
 
 def test_nothing_is_raised_or_logged(caplog):
     caplog.set_level(logging.DEBUG)
-    for sql in ["select " + "(" * 3000 + "1", "create odd thing", "drop table", "\0"]:
+    for sql in [
+        "select " + "(" * 99_999 + "1" + ")" * 99_999,
+        "create odd thing",
+        "drop table",
+        "\0",
+    ]:
         assert analyze(sql, "duckdb", "db").reads.volatile
     assert not caplog.records
     logging.getLogger("sqlglot").warning("from another user")
