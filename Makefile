@@ -10,7 +10,7 @@ EXAMPLE := --project-dir dbt_project --profiles-dir dbt_project
 install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode $(1) \
 	|| $(BIN)/python -m pip install --quiet $(1)
 
-.PHONY: dev batch test lint programs constraints
+.PHONY: dev batch test benchmarks lint programs constraints
 
 ## Serve the example on http://127.0.0.1:3000.
 dev: $(VENV)/.installed
@@ -24,6 +24,10 @@ batch: $(VENV)/.installed
 test: $(VENV)/.installed-dev programs
 	$(BIN)/python -m compileall -q ops_project
 	$(BIN)/pytest -n 2 $(ARGS)
+
+## Time dbt-ops beside its alternatives. Pass the options in ARGS.
+benchmarks: $(VENV)/.installed-dev programs
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
